@@ -1,0 +1,12 @@
+from . import bellman as bellman
+from . import bounds as bounds
+from . import examples as examples
+from . import features as features
+from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import InputError as InputError
+from .errors import NumericalError as NumericalError
+from .mdp import MDP as MDP
+from .norms import weighted_norm as weighted_norm
+from .policies import boltzmann_policy as boltzmann_policy
+from .policies import greedy_policy as greedy_policy
+from .problem import Problem as Problem

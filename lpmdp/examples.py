@@ -1,0 +1,142 @@
+"""Example models: the paper's, random and scalable families, and known counterexamples."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lpmdp import features
+from lpmdp.arguments import as_count, as_generator, as_number
+from lpmdp.errors import InputError
+from lpmdp.formats.data import Labels, ModelData, from_rows
+from lpmdp.limits import check_size
+from lpmdp.matrices import Indices, Seed
+from lpmdp.mdp import MDP
+from lpmdp.problem import Problem
+
+SHOWCASE_SEED = 24
+
+
+def six_state(discount: float = 0.95) -> MDP:
+    """The MDP of the paper's experiment: six states, two actions, deterministic moves."""
+    moves = [[1, 3], [2, 4], [0, 5], [4, 0], [5, 1], [3, 2]]
+    rewards = [[0.8, 1.2], [0.8, -0.4], [1.0, 0.2], [0.2, 0.6], [-0.6, 0.4], [-0.8, 0.3]]
+    return MDP(np.eye(6)[moves], rewards, discount)
+
+
+def showcase(p: float | str = 80, temperature: float = 1.0) -> Problem:
+    """The six-state MDP with Gaussian features that were selected to show all five findings of the paper."""
+    mdp = six_state()
+    return Problem(mdp, features.gaussian(mdp, 6, seed=SHOWCASE_SEED), temperature, p)
+
+
+def _distinct_draws(rng: np.random.Generator, rows: int, size: int, population: int) -> Indices:
+    """In each row, a sorted uniform sample without replacement (Floyd's method)."""
+    if size * size > population and rows * population < 10**8:
+        return np.sort(rng.random((rows, population)).argpartition(size - 1, axis=1)[:, :size], axis=1)
+    draws = np.empty((size, rows), np.int32)
+    for column, top in enumerate(range(population - size, population)):
+        candidate = rng.integers(top + 1, size=rows, dtype=np.int32)
+        draws[column] = np.where((draws[:column] == candidate).any(axis=0), top, candidate)
+    return np.sort(draws.T, axis=1)
+
+
+def garnet(
+    states: int = 100, actions: int = 4, branching: int = 5, discount: float = 0.95, seed: Seed = 0
+) -> MDP:
+    """A random MDP: `branching` distinct successors a pair with Dirichlet(1) odds, and rewards in [0, 1]."""
+    states, actions = as_count("states", states), as_count("actions", actions)
+    if (branching := as_count("branching", branching)) > states:
+        raise InputError(f"branching ({branching}) must not be above the number of states ({states})")
+    check_size("state-action pairs", pairs := states * actions, "the Garnet")
+    check_size("transitions", pairs * branching, "the Garnet")
+    rng = as_generator(seed)
+    columns = _distinct_draws(rng, pairs, branching, states).ravel()
+    entries = rng.dirichlet(np.ones(branching), pairs).ravel(), columns, np.arange(pairs + 1) * branching
+    successors = sparse.csr_array(entries, shape=(pairs, states))
+    data = ModelData(*np.divmod(np.arange(pairs), actions), actions, successors, rng.random(pairs))
+    return MDP.from_data(data, discount)
+
+
+def _from_outcomes(actions: Labels, outcomes: list[tuple[Any, ...]], discount: float, **extra: Any) -> MDP:
+    """A model from outcomes (action, next states, probability, reward), each given for all states."""
+    states = np.arange(len(outcomes[0][1]))
+    rows = [np.broadcast_arrays(states, *outcome) for outcome in outcomes]
+    source, action, successor, probability, reward = map(np.concatenate, zip(*rows, strict=True))
+    data = from_rows(source, action, successor, probability, reward, range(len(states)), actions)
+    return MDP.from_data(replace(data, **{"coordinates": states} | extra), discount)
+
+
+def _states(name: str, count: int, actions: int) -> Indices:
+    check_size("state-action pairs", as_count("states", count, 2) * actions, name)
+    return np.arange(int(count))
+
+
+def grid_world(size: int = 10, slip: float = 0.2, discount: float = 0.95) -> MDP:
+    """A square grid. A move goes sideways with probability `slip`; the far corner absorbs and pays 1."""
+    size, slip = as_count("size", size, 2), as_number("slip", slip, 0, 1)
+    cells = _states("the grid", size * size, 4)
+    row, column = np.divmod(cells, size)
+    goal = cells == cells[-1]
+    moves = [
+        np.where(goal, cells, np.clip(row + down, 0, size - 1) * size + np.clip(column + right, 0, size - 1))
+        for down, right in ((-1, 0), (0, 1), (1, 0), (0, -1))
+    ]
+    turns = (0, 1 - slip), (1, slip / 2), (3, slip / 2)
+    outcomes = [(a, moves[(a + turn) % 4], odds, goal * 1.0) for a in range(4) for turn, odds in turns]
+    names = "up", "right", "down", "left"
+    return _from_outcomes(names, outcomes, discount, coordinates=np.c_[row, column], start=cells == 0)
+
+
+def chain(states: int = 20, slip: float = 0.1, discount: float = 0.95) -> MDP:
+    """A walk on a line whose two ends pay 1. A step goes the other way with probability `slip`."""
+    line, slip = _states("the chain", states, 2), as_number("slip", slip, 0, 1)
+    steps = np.maximum(line - 1, 0), np.minimum(line + 1, line[-1])
+    pay = ((line == 0) | (line == line[-1])) * 1.0
+    outcomes = [(a, steps[a ^ turn], odds, pay) for a in (0, 1) for turn, odds in ((0, 1 - slip), (1, slip))]
+    return _from_outcomes(("left", "right"), outcomes, discount)
+
+
+def river_swim(states: int = 6, discount: float = 0.95) -> MDP:
+    """RiverSwim: drifting left is sure and pays 5 at the bank; swimming right pays 10,000 at the far end."""
+    line = _states("RiverSwim", states, 2)
+    left, right = np.maximum(line - 1, 0), np.minimum(line + 1, line[-1])
+    last = line == line[-1]
+    outcomes = [
+        (0, left, 1.0, 5.0 * (line == 0)),
+        (1, right, 0.3, 1e4 * last),
+        (1, line, np.where(last, 0.0, 0.6), 0.0),
+        (1, left, np.where(last, 0.7, 0.1), 0.0),
+    ]
+    return _from_outcomes(("left", "right"), outcomes, discount, start=line == 0)
+
+
+def forest(states: int = 3, fire: float = 0.1, discount: float = 0.95) -> MDP:
+    """Forest management as in pymdptoolbox: wait and risk a fire, or cut. The oldest stand pays 4 or 2."""
+    age, fire = _states("the forest", states, 2), as_number("fire", fire, 0, 1)
+    oldest = age == age[-1]
+    outcomes = [
+        (0, np.minimum(age + 1, age[-1]), 1 - fire, 4.0 * oldest),
+        (0, 0 * age, fire, 4.0 * oldest),
+        (1, 0 * age, 1.0, 1.0 * (age > 0) + oldest),
+    ]
+    return _from_outcomes(("wait", "cut"), outcomes, discount, start=age == 0)
+
+
+def nearly_tight(p: float | str = 80, eta: float = 5e-4, discount: float = 0.95) -> Problem:
+    """Two states on which the error comes close to the refined bound, as p grows and `eta` shrinks."""
+    mdp = MDP([[[0, 1]], [[0, 1]]], [-1 - discount, 1 - discount], discount)
+    return Problem(mdp, [[discount + eta], [1.0]], p=p)
+
+
+def baird(p: float | str = 2, discount: float = 0.99) -> Problem:
+    """Baird's star under its target policy, with his eight features. They span everything."""
+    mdp = MDP(np.eye(7)[[6] * 7], np.zeros(7), discount)
+    return Problem(mdp, np.c_[np.diag([2.0] * 6 + [1.0]), [1.0] * 6 + [2.0]], temperature=0, p=p)
+
+
+def tsitsiklis_van_roy(p: float | str = 2, discount: float = 0.99) -> Problem:
+    """Tsitsiklis and Van Roy's example, on which least-squares value iteration diverges from theta != 0."""
+    mdp = MDP([[0, 1, 0], [0, 0.9, 0.1], [0, 0, 1]], np.zeros(3), discount)
+    return Problem(mdp, [[1.0], [2.0], [0.0]], temperature=0, p=p)

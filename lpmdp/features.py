@@ -1,0 +1,151 @@
+"""Feature matrices, with one row for each available pair.
+
+Bases on states give each action its own copy, so they have (actions x functions) columns, and are sparse.
+"""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lpmdp.arguments import as_count, as_features, as_generator, as_number, as_positive
+from lpmdp.errors import InputError
+from lpmdp.limits import check_size
+from lpmdp.matrices import Array, Indices, Matrix, Seed, dense
+from lpmdp.mdp import MDP
+
+
+def _shape(mdp: MDP, count: int) -> tuple[int, int]:
+    check_size("coupled features", count := as_count("the number of features", count), "features")
+    check_size("array entries", mdp.n_pairs * count, "features")
+    return mdp.n_pairs, count
+
+
+def _with_constant(matrix: Array, constant: bool) -> Array:
+    if constant:
+        matrix[:, 0] = 1.0
+    return matrix
+
+
+def gaussian(mdp: MDP, count: int, seed: Seed = 0, constant: bool = False) -> Array:
+    """Standard normal features. With `constant`, the first column is replaced by ones."""
+    return _with_constant(as_generator(seed).standard_normal(_shape(mdp, count)), constant)
+
+
+def uniform(mdp: MDP, count: int, seed: Seed = 0, constant: bool = False, low: float = 0.0) -> Array:
+    """Features uniform between `low` and 1. With `constant`, the first column is replaced by ones."""
+    low = as_number("low", low, high=1)
+    return _with_constant(as_generator(seed).uniform(low, 1, _shape(mdp, count)), constant)
+
+
+def _indicators(columns: Indices) -> Matrix:
+    pattern = columns.astype(np.int32), np.arange(len(columns) + 1, dtype=np.int32)
+    return sparse.csr_array((np.ones(len(columns)), *pattern))
+
+
+def tabular(mdp: MDP) -> Matrix:
+    """One indicator for each pair."""
+    return _indicators(np.arange(mdp.n_pairs))
+
+
+def aggregation(mdp: MDP, groups: Any) -> Matrix:
+    """One indicator for each group of states and action.
+
+    `groups` is a label for each state, or a number of groups of consecutive states.
+    """
+    if np.ndim(groups) == 0:
+        labels = np.arange(mdp.n_states) * min(as_count("groups", groups), mdp.n_states) // mdp.n_states
+    elif np.shape(groups) == (mdp.n_states,):
+        labels = np.unique(groups, return_inverse=True)[1]
+    else:
+        raise InputError(f"groups must be a count or {mdp.n_states} labels, but has shape {np.shape(groups)}")
+    cells = labels[mdp.pair_states] * mdp.n_actions + mdp.pair_actions
+    return _indicators(np.unique(cells, return_inverse=True)[1])
+
+
+def per_action(mdp: MDP, state_features: Any) -> Matrix:
+    """Features of pairs from features of states: one copy of the columns for each action."""
+    table = sparse.csr_array(as_features(state_features, mdp.n_states))
+    check_size("array entries", np.diff(table.indptr) @ mdp.action_counts, "features")
+    rows, width = table[mdp.pair_states], table.shape[1]
+    columns = rows.indices + np.repeat(mdp.pair_actions * width, np.diff(rows.indptr))
+    return sparse.csr_array((rows.data, columns, rows.indptr), shape=(mdp.n_pairs, mdp.n_actions * width))
+
+
+def _unit_coordinates(mdp: MDP) -> Array:
+    """Coordinates scaled to [0, 1]; the position in the list of states where the MDP has none."""
+    points = np.arange(mdp.n_states, dtype=float)[:, None] if mdp.coordinates is None else mdp.coordinates
+    points = points[~np.isnan(points).any(axis=1)]
+    extent = np.ptp(points, axis=0)
+    return (points - points.min(axis=0))[:, extent > 0] / extent[extent > 0]
+
+
+def _on_located_states(mdp: MDP, values: Array) -> Matrix:
+    """States without coordinates (NaN), such as an episode's end, share one indicator instead."""
+    if mdp.coordinates is None or len(values) == mdp.n_states:
+        return per_action(mdp, values)
+    located = ~np.isnan(mdp.coordinates).any(axis=1)
+    table = np.zeros((mdp.n_states, values.shape[1] + 1))
+    table[located, :-1], table[~located, -1] = values, 1.0
+    return per_action(mdp, table)
+
+
+def _lattice(mdp: MDP, per_axis: int, axes: int) -> Array:
+    count = _shape(mdp, per_axis**axes)[1]
+    return np.array(list(itertools.product(range(per_axis), repeat=axes)), dtype=float).reshape(count, axes)
+
+
+def polynomial(mdp: MDP, degree: int) -> Matrix:
+    """All polynomials of the state's coordinates up to a total degree, in a Chebyshev basis."""
+    degree, angles = as_count("degree", degree, 0), np.arccos(2 * _unit_coordinates(mdp) - 1)
+    axes = angles.shape[1]
+    _shape(mdp, math.comb(degree + axes, axes))
+    terms = itertools.combinations_with_replacement(range(axes + 1), degree)
+    powers = (np.bincount(np.array(term, dtype=int), minlength=axes + 1)[1:] for term in terms)
+    return _on_located_states(mdp, np.column_stack([np.cos(angles * power).prod(axis=1) for power in powers]))
+
+
+def fourier(mdp: MDP, order: int) -> Matrix:
+    """cos(pi c.x) for every c with entries from 0 to `order`, and coordinates x scaled to [0, 1]."""
+    points = _unit_coordinates(mdp)
+    frequencies = _lattice(mdp, as_count("order", order, 0) + 1, points.shape[1])
+    return _on_located_states(mdp, np.cos(np.pi * points @ frequencies.T))
+
+
+def radial(mdp: MDP, centres: int, width: float = 1.0) -> Matrix:
+    """A constant, and Gaussian bumps on a lattice with `centres` points an axis, `width` spacings wide."""
+    centres, points = as_count("centres", centres), _unit_coordinates(mdp)
+    lattice = _lattice(mdp, centres, points.shape[1]) + 0.5
+    squares = np.zeros((len(points), len(lattice)))
+    for axis in range(points.shape[1]):
+        squares += (centres * points[:, axis, None] - lattice[:, axis]) ** 2
+    bumps = np.exp(-squares / (2 * as_positive("width", width) ** 2))
+    return _on_located_states(mdp, np.c_[np.ones(len(points)), bumps])
+
+
+def laplacian(mdp: MDP, count: int) -> Matrix:
+    """The smoothest eigenvectors of the Laplacian of the graph that joins each state to its successors."""
+    from scipy.sparse import csgraph
+
+    if (count := _shape(mdp, count)[1]) > mdp.n_states:
+        raise InputError(f"there are only {mdp.n_states} Laplacian eigenvectors, one a state, not {count}")
+    links = _indicators(mdp.pair_states).T @ mdp.successors
+    graph = sparse.csr_array(csgraph.laplacian(((links + links.T) > 0).astype(float)))
+    return per_action(mdp, _lowest_eigenvectors(graph, count) * math.sqrt(mdp.n_states))
+
+
+def _lowest_eigenvectors(graph: Matrix, count: int) -> Array:
+    from scipy import linalg
+    from scipy.sparse.linalg import ArpackNoConvergence, eigsh
+
+    size = graph.shape[0]
+    if size <= max(1500, 4 * count):
+        return np.asarray(linalg.eigh(dense(graph), subset_by_index=(0, count - 1))[1])
+    start = np.random.default_rng(0).standard_normal(size)
+    try:  # Lanczos alone suits well-mixed graphs, whose factors would fill in
+        values, vectors = eigsh(graph, count, which="SA", v0=start, ncv=2 * count + 40, maxiter=25, tol=1e-10)
+    except ArpackNoConvergence:
+        values, vectors = eigsh(graph.tocsc(), count, sigma=-1e-6, v0=start)
+    return np.asarray(vectors[:, np.argsort(values)])

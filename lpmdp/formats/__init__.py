@@ -1,0 +1,1 @@
+"""Readers and writers. They deal in `ModelData`, and know nothing of `MDP`."""

@@ -1,0 +1,280 @@
+"""The finite discounted MDP."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lpmdp.arguments import as_discount, as_distribution, as_floats, as_vector
+from lpmdp.errors import InputError
+from lpmdp.formats.arrays import from_arrays, from_quantecon
+from lpmdp.formats.data import Labels, ModelData, group_means
+from lpmdp.limits import check_size
+from lpmdp.matrices import EPS, Array, Indices, Matrix, dense, fastest_form, frozen, sup
+
+ROW_SUM_TOLERANCE = 1e-6
+_LARGEST_VALUE = 1e150  # squares of values must stay finite
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class MDP:
+    """A validated, immutable MDP. Vectors over pairs list the available pairs by state, then action.
+
+    Parameters
+    ----------
+    transitions
+        An array in the stated `layout`, a matrix (S*A, S) with row s*A + a, or a list with one sparse
+        matrix (S, S) an action. Rows within 1e-6 of summing to 1 are renormalised.
+    rewards
+        (S, A) or (S*A,) by pair, (S,) by state, or shaped like `transitions`. -inf marks an
+        unavailable action, whose transitions are ignored.
+    discount
+        In [0, 1).
+    layout
+        The axes of a three-dimensional array: "sas" (state, action, next), "ass" or "ssa".
+    state_labels, action_labels
+        Distinct names, used in all output. By default the positions.
+    start
+        The start distribution, uniform by default.
+    coordinates
+        One row a state, for polynomial, radial and Fourier features.
+
+    Examples
+    --------
+    >>> MDP([[[0, 1], [1, 0]], [[0, 1], [0, 0]]], [[1, 0], [2, -np.inf]], discount=0.9)
+    MDP(2 states, 2 actions, 3 pairs, discount 0.9)
+    """
+
+    discount: float
+    n_states: int
+    n_actions: int
+    n_pairs: int
+    rewards: Array
+    transition_rewards: Array | None  # one for each entry of `successors`; None if they follow the pair
+    successors: Matrix  # the transitions, always as CSR
+    pair_states: Indices
+    pair_actions: Indices
+    first_pairs: Indices  # where each state's pairs begin, and n_pairs last
+    state_labels: Labels
+    action_labels: Labels
+    start: Array
+    coordinates: Array | None
+    row_defect: float  # the furthest that a stored row is from summing to exactly 1
+    is_dense: bool
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        discount: float,
+        *,
+        layout: str = "sas",
+        state_labels: Labels | None = None,
+        action_labels: Labels | None = None,
+        start: Any = None,
+        coordinates: Any = None,
+    ) -> None:
+        discount = as_discount(discount)
+        data = replace(from_arrays(transitions, rewards, layout), start=start, coordinates=coordinates)
+        self._adopt(replace(data, state_labels=state_labels, action_labels=action_labels), discount)
+
+    @classmethod
+    def from_data(cls, data: ModelData, discount: float | None = None) -> "MDP":
+        """Validate what a reader made, and take over its arrays. `discount` replaces the stored one."""
+        if discount is None and data.discount is None:
+            raise InputError("the model has no discount; give one (discount=0.95, or --discount 0.95)")
+        mdp = cls.__new__(cls)
+        mdp._adopt(data, as_discount(data.discount if discount is None else discount))
+        return mdp
+
+    @classmethod
+    def from_quantecon(cls, program: Any, discount: float | None = None) -> "MDP":
+        """The model of a QuantEcon `DiscreteDP`, in either of its forms."""
+        return cls.from_data(from_quantecon(program), discount)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, discount: float) -> "MDP":
+        """The model of a toy-text environment, or of its id. The absorbing end state comes last."""
+        from lpmdp.formats.gym import from_gymnasium
+
+        return cls.from_data(from_gymnasium(env), discount)
+
+    def to_data(self) -> ModelData:
+        """The model as the writers take it."""
+        shared = {name: getattr(self, name) for name in ModelData.__annotations__ if name != "dense"}
+        data = ModelData(**shared, dense=self.is_dense)
+        return data if self.transition_rewards is None else replace(data, rewards=None)
+
+    def with_discount(self, discount: float) -> "MDP":
+        """The same model with another discount."""
+        return MDP.from_data(self.to_data(), discount)
+
+    def save(self, path: str | Path) -> None:
+        """Write the model as .npz or .csv, which `load` reads back."""
+        from lpmdp.formats.files import write_model
+
+        write_model(self.to_data(), Path(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MDP.from_data, (self.to_data(),)  # a copy must be read-only too
+
+    def __repr__(self) -> str:
+        return f"MDP({self.describe()})"
+
+    def describe(self) -> str:
+        """The sizes and the discount, in words."""
+        sizes = f"{self.n_states:,} states, {self.n_actions:,} actions, {self.n_pairs:,} pairs"
+        return f"{sizes}, discount {self.discount}"
+
+    @property
+    def horizon(self) -> float:
+        """h = 1 / (1 - discount)."""
+        return 1 / (1 - self.discount)
+
+    @cached_property
+    def transitions(self) -> Matrix:
+        """The transition matrix, pairs x states: an array if it was given as one, else sparse."""
+        return frozen(dense(self.successors)) if self.is_dense else self.successors
+
+    @cached_property
+    def kernel(self) -> Matrix:
+        """The transition matrix in the form that multiplies fastest."""
+        return frozen(fastest_form(self.successors))
+
+    @cached_property
+    def branching(self) -> int:
+        """The most successors that a pair has."""
+        return int(np.diff(self.successors.indptr).max())
+
+    @cached_property
+    def action_counts(self) -> Indices:
+        """The number of available actions in each state."""
+        return frozen(np.diff(self.first_pairs))
+
+    def table(self, by_pair: Array, fill: float = 0.0) -> Array:
+        """A vector over pairs as an (S, A) array, with `fill` for unavailable actions."""
+        check_size("array entries", self.n_states * self.n_actions, "a table of states by actions")
+        result = np.full((self.n_states, self.n_actions), fill)
+        result[self.pair_states, self.pair_actions] = by_pair
+        return result
+
+    def by_pair(self, name: str, values: Any) -> Array:
+        """A checked vector over pairs, from such a vector or from an (S, A) array."""
+        array = as_floats(name, values)
+        if array.shape == (self.n_states, self.n_actions):
+            array = array[self.pair_states, self.pair_actions]
+        return as_vector(name, array, self.n_pairs)
+
+    def pair_index(self, states: Indices, actions: Indices) -> Indices:
+        """The position of each (state, action) in vectors over pairs."""
+        keys = np.asarray(states, dtype=np.int64) * self.n_actions + actions
+        pairs, missing = keys, (actions < 0) | (actions >= self.n_actions)
+        if self.n_pairs < self.n_states * self.n_actions:
+            listed = self.pair_states * self.n_actions + self.pair_actions
+            pairs = np.minimum(np.searchsorted(listed, keys), self.n_pairs - 1)
+            missing |= listed[pairs] != keys
+        if missing.any():
+            at = int(missing.argmax())
+            raise InputError(
+                f"action {actions[at]} is not available in state {self.state_labels[states[at]]}"
+            )
+        return pairs
+
+    def pair_name(self, pair: int) -> str:
+        """A pair in the user's labels, for messages."""
+        state, action = self.pair_states[pair], self.pair_actions[pair]
+        return f"state {self.state_labels[state]}, action {self.action_labels[action]}"
+
+    def _set(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            is_array = isinstance(value, np.ndarray) or sparse.issparse(value)
+            object.__setattr__(self, name, frozen(value) if is_array else value)
+
+    def _adopt(self, data: ModelData, discount: float) -> None:
+        n_pairs, n_states = data.successors.shape
+        check_size("state-action pairs", max(n_pairs, n_states, data.n_actions), "the model")
+        counts = np.bincount(data.pair_states, minlength=n_states)
+        self._set(
+            discount=discount,
+            n_states=n_states,
+            n_actions=data.n_actions,
+            n_pairs=n_pairs,
+            pair_states=data.pair_states.astype(np.intp, copy=False),
+            pair_actions=data.pair_actions.astype(np.intp, copy=False),
+            first_pairs=np.concatenate([[0], np.cumsum(counts)]),
+            state_labels=_labels("state_labels", data.state_labels, n_states),
+            action_labels=_labels("action_labels", data.action_labels, data.n_actions),
+            start=as_distribution("start", data.start, n_states),
+            coordinates=_coordinates(data.coordinates, n_states),
+            is_dense=data.dense,
+        )
+        if counts.min() == 0:
+            raise InputError(f"state {self.state_labels[counts.argmin()]} has no available action")
+        self._adopt_transitions(data.successors)
+        self._adopt_rewards(data.rewards, data.transition_rewards)
+
+    def _adopt_transitions(self, matrix: Matrix) -> None:
+        entries = matrix.data
+        if not (entries.min(initial=0) >= 0 and entries.max(initial=0) < np.inf):
+            at = int(np.argmin((entries >= 0) & (entries < np.inf)))
+            pair = int(np.searchsorted(matrix.indptr, at, side="right")) - 1
+            place = f"{self.pair_name(pair)}, next state {self.state_labels[matrix.indices[at]]}"
+            raise InputError(f"{place}: the probability is {entries[at]}; it must be between 0 and 1")
+        excess = _row_excess(matrix)
+        if sup(excess) > ROW_SUM_TOLERANCE:
+            pair = int(np.argmax(np.abs(excess) > ROW_SUM_TOLERANCE))
+            hint = "; mark an unavailable action with a reward of -inf" if excess[pair] == -1 else ""
+            total = f"{1 + excess[pair]:.9g}"
+            raise InputError(f"{self.pair_name(pair)}: the probabilities sum to {total}, not 1{hint}")
+        # Rows at rounding level stay as they are, so that a saved model reads back bit for bit.
+        totals = np.where(np.abs(excess) > 2 * EPS, 1 + excess, 1.0)
+        entries = entries / np.repeat(totals, np.diff(matrix.indptr))
+        pattern = (part.astype(np.int32, copy=False) for part in (matrix.indices, matrix.indptr))
+        matrix = sparse.csr_array((entries, *pattern), shape=matrix.shape)
+        matrix.sum_duplicates()  # records the canonical form, which SciPy cannot do once it is read-only
+        self._set(successors=matrix, row_defect=sup(_row_excess(matrix) if sup(totals - 1) else excess))
+
+    def _adopt_rewards(self, rewards: Any, by_transition: Array | None) -> None:
+        if by_transition is not None:
+            rewards = group_means(by_transition, self.successors.data, self.successors.indptr[:-1])
+            if np.array_equal(by_transition, np.repeat(rewards, np.diff(self.successors.indptr))):
+                by_transition = None
+        if not (usable := np.abs(rewards) < _LARGEST_VALUE / self.horizon).all():
+            pair = int(usable.argmin())
+            rule = f"it must be finite, and below {_LARGEST_VALUE / self.horizon:.0e} in size"
+            raise InputError(f"{self.pair_name(pair)}: the reward is {rewards[pair]}; {rule}")
+        self._set(rewards=rewards, transition_rewards=by_transition)
+
+
+def _row_excess(matrix: Matrix) -> Array:
+    """Each row's sum minus 1. The coarse parts are multiples of eps, so their sum has no rounding."""
+    coarse = (matrix.data + 1) - 1
+    ones = np.ones(matrix.shape[1])
+    high, low = (
+        sparse.csr_array((part, matrix.indices, matrix.indptr), shape=matrix.shape) @ ones
+        for part in (coarse, matrix.data - coarse)
+    )
+    return np.asarray((high - 1) + low)
+
+
+def _labels(name: str, labels: Labels | None, count: int) -> Labels:
+    if labels is None or (isinstance(labels, range) and labels == range(count)):
+        return range(count)
+    listed = labels.tolist() if isinstance(labels, np.ndarray) else labels
+    result = tuple(label.item() if isinstance(label, np.generic) else label for label in listed)
+    if len(result) != count or len(set(map(str, result))) != count:
+        distinct = len(set(map(str, result)))
+        raise InputError(f"{name} must be {count} distinct names, not {len(result)} with {distinct} distinct")
+    return range(count) if result == tuple(range(count)) else result
+
+
+def _coordinates(value: Any, n_states: int) -> Array | None:
+    if value is None:
+        return None
+    array = as_floats("coordinates", value)
+    if array.ndim not in (1, 2) or len(array) != n_states or np.isinf(array).any():
+        raise InputError(f"coordinates must be finite, with {n_states} rows, one a state; got {array.shape}")
+    return array.reshape(n_states, -1).copy()

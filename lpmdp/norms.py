@@ -1,0 +1,63 @@
+"""L_p norms that neither overflow nor underflow."""
+
+import math
+
+import numpy as np
+
+from lpmdp.matrices import ALL, Array, Indices, Rows
+
+# A row whose p-th power is below exp(-50) of the largest changes no sum of up to 1e7 rows.
+_NEGLIGIBLE_LOG = -50.0
+
+
+def row_scale(weights: Array, p: float) -> Array:
+    """w^(1/p): the row factors that turn the weighted norm into the plain one."""
+    return np.asarray(weights ** (1 / p))
+
+
+def conjugate(p: float) -> float:
+    """The q with 1/p + 1/q = 1."""
+    return math.inf if p == 1 else 1 + 1 / (p - 1)
+
+
+def significant_powers(sizes: Array, largest: float, p: float) -> tuple[Rows, Array]:
+    """The rows that count in a sum of p-th powers, and (size / largest)^p on them."""
+    if p <= 16:
+        ratios = sizes / largest
+        if p == 8:  # a stage of every Newton path, and ten times faster by squaring
+            ratios *= ratios
+            ratios *= ratios
+            return ALL, ratios * ratios
+        return ALL, ratios**p
+    rows = (sizes >= largest * math.exp(_NEGLIGIBLE_LOG / p)).nonzero()[0]
+    return rows, (sizes[rows] / largest) ** p
+
+
+def norm(vector: Array, p: float) -> float:
+    """The plain L_p norm, for p in [1, inf]."""
+    sizes = np.abs(vector)
+    largest = float(sizes.max())
+    if p == math.inf or not 0 < largest < math.inf:
+        return largest
+    return largest * math.pow(significant_powers(sizes, largest, p)[1].sum(), 1 / p)
+
+
+def weighted_norm(vector: Array, p: float, weights: Array | None = None) -> float:
+    """(sum_i w_i |x_i|^p)^(1/p), with uniform weights by default. At p = inf it is max |x_i|.
+
+    >>> round(weighted_norm(np.array([3e200, -3e200]), 100) / 1e200, 12)
+    3.0
+    """
+    if weights is None:
+        return norm(vector, p) * math.pow(len(vector), -1 / p)
+    return norm(vector * row_scale(weights, p), p)
+
+
+def group_norms(vector: Array, starts: Indices, groups: Indices, p: float) -> tuple[Array, Array]:
+    """The L_p norm of each run of consecutive rows, and a subgradient of it, of dual norm 1."""
+    sizes = np.abs(vector)
+    largest = np.maximum.reduceat(sizes, starts)
+    ratios = sizes / np.where(largest > 0, largest, 1.0)[groups]
+    slopes = ratios ** (p - 1)
+    totals = np.maximum(np.add.reduceat(slopes * ratios, starts), 1.0)
+    return largest * totals ** (1 / p), np.sign(vector) * slopes * (totals ** (1 / p - 1))[groups]

@@ -1,0 +1,127 @@
+"""An approximation problem: an MDP, features, a temperature and a weighted norm."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lpmdp import bounds
+from lpmdp.arguments import as_exponent, as_features, as_floats, as_number, as_vector, as_weights, owned
+from lpmdp.bellman import bellman_operator
+from lpmdp.errors import InputError
+from lpmdp.matrices import Array, Matrix, frozen
+from lpmdp.mdp import MDP
+from lpmdp.norms import norm, row_scale
+from lpmdp.span import Span
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Problem:
+    """Approximate the soft optimal Q-function of `mdp` by `features @ theta`, in a weighted L_p norm.
+
+    Parameters
+    ----------
+    features
+        One row for each available pair, dense or sparse; or an array (S, A, d).
+    temperature
+        The lambda of the soft Bellman operator. 0 gives the hard one.
+    p
+        In [1, inf]. "auto" is the least even integer at or above twice the paper's threshold.
+    weights
+        Positive, by pair or as an array (S, A). They are scaled to sum to 1. None is uniform.
+
+    Examples
+    --------
+    >>> from lpmdp import examples
+    >>> Problem(examples.six_state(), np.ones((12, 1))).p
+    98.0
+    """
+
+    mdp: MDP
+    features: Matrix
+    temperature: float
+    p: float
+    weights: Array
+
+    def __init__(
+        self, mdp: MDP, features: Any, temperature: float = 1.0, p: float | str = "auto", weights: Any = None
+    ) -> None:
+        if not isinstance(mdp, MDP):
+            raise InputError(f"mdp must be an MDP, not {type(mdp).__name__}")
+        weights = as_weights(None if weights is None else mdp.by_pair("weights", weights), mdp.n_pairs)
+        automatic = isinstance(p, str) and p == "auto"
+        vars(self).update(
+            mdp=mdp,
+            features=pair_features(mdp, features),
+            temperature=as_number("temperature", temperature, 0, 1e100),
+            p=bounds.automatic_p(mdp.discount, weights) if automatic else as_exponent(p),
+            weights=frozen(weights),
+        )
+
+    def replace(self, **changes: Any) -> "Problem":
+        """The same problem with some arguments changed, as in `problem.replace(p=2)`."""
+        return Problem(**{name: getattr(self, name) for name in Problem.__annotations__} | changes)
+
+    def __repr__(self) -> str:
+        return f"Problem({self.describe()})"
+
+    def describe(self) -> str:
+        """The problem in one line."""
+        norm_text = f"p = {self.p:g}, {'uniform' if self.has_uniform_weights else 'skewed'} weights"
+        return f"{self.mdp.describe()}; {self.n_features} features, temperature {self.temperature:g}, {norm_text}"
+
+    @property
+    def n_features(self) -> int:
+        """The length of theta."""
+        return int(self.features.shape[1])
+
+    @property
+    def has_uniform_weights(self) -> bool:
+        """Whether every pair weighs the same."""
+        return bool(self.weights.min() == self.weights.max())
+
+    @cached_property
+    def scale(self) -> Array:
+        """w^(1/p)."""
+        return frozen(row_scale(self.weights, self.p))
+
+    @cached_property
+    def span(self) -> Span:
+        """The span of the features with rows scaled by w^(1/p), conditioned once."""
+        return Span(self.features, self.scale)
+
+    def norm(self, vector: Array) -> float:
+        """The weighted L_p norm of a vector over pairs."""
+        return norm(self.scale * vector, self.p)
+
+    def as_theta(self, name: str, theta: Any) -> Array:
+        """A checked coefficient vector."""
+        vector = as_vector(name, theta, self.n_features)
+        with np.errstate(all="ignore"):
+            if not np.abs(self.features @ vector).max() < 1e200:
+                raise InputError(f"{name} is too large: features @ {name} is above 1e200")
+        return vector
+
+    def residual(self, theta: Any) -> float:
+        """J_p(theta) = |F Q - Q|_pw with Q = features @ theta."""
+        q = self.features @ self.as_theta("theta", theta)
+        return self.norm(bellman_operator(self.mdp, q, self.temperature) - q)
+
+
+def pair_features(mdp: MDP, features: Any) -> Matrix:
+    """Checked, read-only features with one row for each available pair."""
+    grid = mdp.n_states * mdp.n_actions
+    if not sparse.issparse(features):
+        features = as_floats("features", features)
+        if features.ndim == 3 and features.shape[:2] == (mdp.n_states, mdp.n_actions):
+            features = features[mdp.pair_states, mdp.pair_actions]
+    if features.ndim in (1, 2) and (rows := features.shape[0]) != mdp.n_pairs:
+        hint = ""
+        if rows == mdp.n_states:
+            hint = "; for features of states, use lpmdp.features.per_action(mdp, features)"
+        elif rows == grid:
+            hint = "; leave out the rows of unavailable actions"
+        raise InputError(f"features has {rows} rows, but the MDP has {mdp.n_pairs} available pairs{hint}")
+    return owned(as_features(features, mdp.n_pairs))

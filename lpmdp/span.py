@@ -1,0 +1,203 @@
+"""The span of the features, split into blocks that share no row, each with a well-conditioned basis.
+
+At large p a block with small residuals hardly moves the norm, so each is solved at its own scale.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import lapack
+
+from lpmdp.matrices import ALL, EPS, Array, Indices, Matrix, Rows, dense, fastest_form, scale_rows, take_rows
+from lpmdp.rank import Columns, independent_columns
+
+
+@dataclass(frozen=True)
+class Block:
+    """Part of the span: `scale[rows] * features[rows][:, columns] @ lift` equals `basis`.
+
+    With `starts`, it stands for many one-column blocks at once: column j lives on the run of rows
+    that begins at `starts[j]`, and has length 1.
+    """
+
+    rows: Rows
+    columns: Indices
+    basis: Matrix
+    lift: Matrix
+    condition: float
+    starts: Indices | None = None
+
+    @cached_property
+    def gram(self) -> Array:
+        """basis' basis: the identity up to `condition` times rounding, unless the basis is sparse."""
+        return dense(self.basis.T @ self.basis)
+
+    @cached_property
+    def _factor(self) -> Array:
+        return np.asarray(lapack.dpotrf(self.gram)[0])
+
+    def least_squares(self, vector: Array) -> Array:
+        """The coordinates of the orthogonal projection of a vector over this block's rows."""
+        moments: Array = self.basis.T @ vector
+        return moments if self.starts is not None else lapack.dpotrs(self._factor, moments)[0]
+
+
+class Span:
+    """The span of `diag(scale) @ features`.
+
+    Attributes
+    ----------
+    kept
+        Columns that form a basis. The others are combinations of them, to rounding.
+    blocks
+        The parts of the span. Rows on which every feature is 0 are in none.
+    condition
+        The factor by which the bases magnify rounding errors.
+    """
+
+    def __init__(self, features: Matrix, scale: Array | None = None) -> None:
+        self.features = features
+        self.scale = np.ones(features.shape[0]) if scale is None else scale
+        found = list(_blocks(features, self.scale, uncover=True))
+        self.blocks = [block for block, _ in found if block.basis.shape[1]]
+        self.kept = np.unique(np.concatenate([np.zeros(0, int), *(kept for _, kept in found)]))
+        self.rank = len(self.kept)
+        self.condition = max((block.condition for block in self.blocks), default=1.0)
+
+    def theta(self, coordinates: Sequence[Array]) -> Array:
+        """The shortest coefficient vector with the given coordinates in each block."""
+        theta = np.zeros(self.features.shape[1])
+        for block, part in zip(self.blocks, coordinates, strict=True):
+            theta[block.columns] += block.lift @ part
+        return theta
+
+    def least_squares(self, vector: Array) -> list[Array]:
+        """The coordinates, block by block, of the orthogonal projection of a vector."""
+        return [block.least_squares(vector[block.rows]) for block in self.blocks]
+
+    def split(self, joined: Array) -> list[Array]:
+        """Coordinates in `joint_basis`, block by block."""
+        return np.split(joined, np.cumsum([block.basis.shape[1] for block in self.blocks]))[:-1]
+
+    @cached_property
+    def joint_basis(self) -> Matrix:
+        """All the blocks' bases side by side, over all rows."""
+        n_rows = len(self.scale)
+        if not self.blocks:
+            return np.zeros((n_rows, 0))
+        if isinstance(self.blocks[0].rows, slice):
+            return self.blocks[0].basis
+        stacked = sparse.block_diag([block.basis for block in self.blocks], format="coo")
+        rows = np.concatenate([np.asarray(block.rows) for block in self.blocks])
+        entries = stacked.data, (rows[stacked.row].astype(np.int32), stacked.col.astype(np.int32))
+        return fastest_form(sparse.csr_array(entries, shape=(n_rows, stacked.shape[1])))
+
+
+def _component_labels(matrix: Matrix) -> tuple[Indices, Indices]:
+    """Label rows and columns by the group of columns that share rows. Empty rows get -1."""
+    counts = np.diff(matrix.indptr)
+    leaders = matrix.indices[matrix.indptr[:-1][counts > 0]]
+    column_labels = np.arange(matrix.shape[1])
+    if counts.max() > 1:
+        from scipy.sparse.csgraph import connected_components
+
+        links = np.ones(matrix.nnz, bool), (np.repeat(leaders, counts[counts > 0]), matrix.indices)
+        graph = sparse.csr_array(links, shape=(matrix.shape[1],) * 2)
+        column_labels = connected_components(graph, directed=False)[1]
+    row_labels = np.full(matrix.shape[0], -1)
+    row_labels[counts > 0] = column_labels[leaders]
+    return row_labels, column_labels
+
+
+def _members(labels: Indices, chosen: Indices) -> list[Indices]:
+    order = np.argsort(labels, kind="stable")
+    begins, ends = (np.searchsorted(labels[order], chosen + shift) for shift in (0, 1))
+    return [order[begin:end] for begin, end in zip(begins, ends, strict=True)]
+
+
+def _blocks(features: Matrix, scale: Array, uncover: bool) -> Iterator[tuple[Block, Indices]]:
+    """Each block, with the independent columns behind it."""
+    n_rows, n_columns = features.shape
+    if not sparse.issparse(features) and n_columns > 1 and features.all(axis=1).any():
+        yield from _coupled(features, scale, ALL, np.arange(n_columns), uncover)
+        return
+    matrix = sparse.csr_array(features)
+    row_labels, column_labels = _component_labels(matrix)
+    widths = np.bincount(column_labels)
+    if len(lone := np.flatnonzero((row_labels >= 0) & (widths[row_labels] == 1))):
+        block = _one_column_blocks(matrix, scale, lone)
+        yield block, block.columns
+    wide = np.flatnonzero(widths > 1)
+    for rows, columns in zip(_members(row_labels, wide), _members(column_labels, wide), strict=True):
+        whole = len(rows) == n_rows and len(columns) == n_columns
+        part = fastest_form(matrix if whole else matrix[rows][:, columns])
+        yield from _coupled(part, scale[rows], ALL if whole else rows, columns, uncover)
+
+
+def _one_column_blocks(matrix: Matrix, scale: Array, rows: Indices) -> Block:
+    rows = rows[np.argsort(matrix.indices[matrix.indptr[rows]], kind="stable")]
+    entries = matrix.indptr[rows]
+    is_first = np.diff(matrix.indices[entries], prepend=-1) > 0
+    starts, groups = np.flatnonzero(is_first), np.cumsum(is_first, dtype=np.int32) - 1
+    values = matrix.data[entries] * scale[rows]
+    largest = np.maximum.reduceat(np.abs(values), starts)
+    lengths = largest * np.sqrt(np.add.reduceat((values / largest[groups]) ** 2, starts))
+    basis = sparse.csr_array((values / lengths[groups], groups, np.arange(len(rows) + 1, dtype=np.int32)))
+    return Block(rows, matrix.indices[entries[starts]], basis, sparse.diags_array(1 / lengths), 1.0, starts)
+
+
+def _coupled(
+    features: Matrix, scale: Array, rows: Rows, columns: Indices, uncover: bool
+) -> Iterator[tuple[Block, Indices]]:
+    """The blocks of columns that share rows. Rank is decided without the weights, which cannot change it."""
+    split = independent_columns(features)
+    kept, lift = columns[split.kept], split.least_norm_lift()
+    features = features[:, split.kept] if len(split.dropped) else features
+    if uncover and (hidden := _uncovered(features, split)):
+        recoded, recoding = hidden
+        for block, _ in _blocks(recoded, scale, uncover=False):
+            inner = block.rows if isinstance(rows, slice) else rows[block.rows]
+            block_lift = lift @ recoding[:, block.columns] @ block.lift
+            condition = block.condition * 64 * split.condition
+            yield replace(block, rows=inner, columns=columns, lift=block_lift, condition=condition), kept
+        return
+
+    factor, condition = float(scale[0]), split.condition
+    if scale.min() < scale.max():
+        features, factor = scale_rows(features, scale), 1.0
+        split = independent_columns(features)
+        # Directions seen only by rows that weigh less than rounding cannot be part of a proof.
+        condition = 1 / EPS if len(split.dropped) else split.condition
+        features, lift = features[:, split.kept] if len(split.dropped) else features, lift[:, split.kept]
+    whitening = split.whitening
+    if sparse.issparse(features) and split.condition < 1e4:
+        whitening = sparse.diags_array(1 / np.sqrt((features * features).sum(axis=0)))
+    basis = features @ whitening if sparse.issparse(whitening) else dense(features) @ whitening
+    yield Block(rows, columns, basis, lift @ whitening / factor, condition), kept
+
+
+def _uncovered(features: Matrix, split: Columns) -> tuple[Matrix, Array] | None:
+    """A sparse recoding `features @ recoding` that shows blocks which the given columns hide, if any.
+
+    Groups coded as [constant, indicator] are an example. The basis that is the identity on some rows
+    has the zeros of any such coding.
+    """
+    if sparse.issparse(features) or split.condition > 1e6 or len(split.kept) < 2:
+        return None
+    noise = 64 * EPS * split.condition
+    # Rows of different blocks are orthogonal in an orthonormal basis. As a rule no row is to the first.
+    overlaps = np.abs(features @ (split.whitening @ (features[0] @ split.whitening)))
+    if overlaps.min() > noise * overlaps.max():
+        return None
+    basis = features @ split.whitening
+    pivots = np.argsort(linalg.lu(basis, p_indices=True, check_finite=False)[0])[: basis.shape[1]]
+    inverse = np.linalg.inv(take_rows(basis, pivots))
+    basis = basis @ inverse
+    basis[np.abs(basis) <= noise * np.abs(basis).max(axis=1, keepdims=True)] = 0.0
+    if basis.all(axis=1).any():
+        return None
+    recoded = sparse.csr_array(basis)
+    return (recoded, split.whitening @ inverse) if _component_labels(recoded)[1].max() > 0 else None
