@@ -1,0 +1,1 @@
+"""Timings of lpmdp beside plain baselines. Run them with `python -m benchmarks`."""
