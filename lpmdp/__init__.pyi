@@ -10,3 +10,7 @@ from .norms import weighted_norm as weighted_norm
 from .policies import boltzmann_policy as boltzmann_policy
 from .policies import greedy_policy as greedy_policy
 from .problem import Problem as Problem
+from .loading import load as load
+from .loading import load_features as load_features
+from .loading import load_vector as load_vector
+from .loading import load_weights as load_weights

@@ -65,7 +65,8 @@ def _from_outcomes(actions: Labels, outcomes: list[tuple[Any, ...]], discount: f
     rows = [np.broadcast_arrays(states, *outcome) for outcome in outcomes]
     source, action, successor, probability, reward = map(np.concatenate, zip(*rows, strict=True))
     data = from_rows(source, action, successor, probability, reward, range(len(states)), actions)
-    return MDP.from_data(replace(data, **{"coordinates": states} | extra), discount)
+    extra.setdefault("coordinates", states)
+    return MDP.from_data(replace(data, **extra), discount)
 
 
 def _states(name: str, count: int, actions: int) -> Indices:

@@ -78,8 +78,10 @@ def _unit_coordinates(mdp: MDP) -> Array:
     """Coordinates scaled to [0, 1]; the position in the list of states where the MDP has none."""
     points = np.arange(mdp.n_states, dtype=float)[:, None] if mdp.coordinates is None else mdp.coordinates
     points = points[~np.isnan(points).any(axis=1)]
+    if not len(points):
+        raise InputError("every state has a NaN among its coordinates")
     extent = np.ptp(points, axis=0)
-    return (points - points.min(axis=0))[:, extent > 0] / extent[extent > 0]
+    return np.asarray((points - points.min(axis=0))[:, extent > 0] / extent[extent > 0])
 
 
 def _on_located_states(mdp: MDP, values: Array) -> Matrix:

@@ -212,7 +212,7 @@ class MDP:
             is_dense=data.dense,
         )
         if counts.min() == 0:
-            raise InputError(f"state {self.state_labels[counts.argmin()]} has no available action")
+            raise InputError(f"state {self.state_labels[int(counts.argmin())]} has no available action")
         self._adopt_transitions(data.successors)
         self._adopt_rewards(data.rewards, data.transition_rewards)
 

@@ -34,10 +34,10 @@ def as_policy(mdp: MDP, policy: Any) -> Array:
     by_pair = mdp.n_pairs == mdp.n_states and np.asarray(policy).dtype.kind == "f" and (array == 1).all()
     if array.shape == (mdp.n_states,) and not by_pair:
         if not (whole := np.isfinite(array) & (array == np.round(array))).all():
-            state = mdp.state_labels[whole.argmin()]
+            state = mdp.state_labels[int(whole.argmin())]
             raise InputError(f"policy: state {state} has action {array[whole.argmin()]}, not a whole number")
-        result = np.zeros(mdp.n_pairs)
-        result[mdp.pair_index(np.arange(mdp.n_states), array.astype(np.int64))] = 1.0
+        result: Array = np.zeros(mdp.n_pairs)
+        result[mdp.pair_index(np.arange(mdp.n_states), array.clip(-(2**53), 2**53).astype(np.int64))] = 1.0
         return result
     if array.shape not in ((mdp.n_states, mdp.n_actions), (mdp.n_pairs,)):
         forms = f"({mdp.n_states}, {mdp.n_actions}) probabilities or {mdp.n_states} actions"
@@ -46,7 +46,7 @@ def as_policy(mdp: MDP, policy: Any) -> Array:
     if result.min() < 0:
         raise InputError(f"policy: {mdp.pair_name(int(result.argmin()))} has probability {result.min()}")
     totals = reduce_actions(mdp, np.add, result)
-    if abs(totals[worst := np.abs(totals - 1).argmax()] - 1) > ROW_SUM_TOLERANCE:
+    if abs(totals[worst := int(np.abs(totals - 1).argmax())] - 1) > ROW_SUM_TOLERANCE:
         place = f"policy: in state {mdp.state_labels[worst]}"
         raise InputError(f"{place} the available actions' probabilities sum to {totals[worst]:.9g}, not 1")
     return np.asarray(result / totals[mdp.pair_states])

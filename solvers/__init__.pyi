@@ -4,3 +4,8 @@ from .evaluation import policy_loss as policy_loss
 from .exact import Solution as Solution
 from .exact import solve as solve
 from .visits import occupancy as occupancy
+from .projection.projector import Projection as Projection
+from .projection.projector import Projector as Projector
+from .projection.projector import project as project
+from .weights import occupancy_weights as occupancy_weights
+from .weights import stationary_weights as stationary_weights

@@ -24,7 +24,7 @@ def _is_matrix_list(value: Any) -> bool:
 def _as_csr(name: str, matrix: Any) -> Matrix:
     """A canonical copy of a two-dimensional matrix."""
     check_size("state-action pairs", max(matrix.shape), name)
-    check_size("transitions", matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix), name)
+    check_size("transitions", matrix.nnz if sparse.issparse(matrix) else int(np.count_nonzero(matrix)), name)
     if sparse.issparse(matrix) and matrix.format in ("csr", "csc"):
         # SciPy does not check indices that were passed in directly, and reads past the end with them.
         size = matrix.shape[matrix.format == "csr"]

@@ -23,7 +23,7 @@ def _shown_mark(text: str) -> str | None:
         return None
     if _GROUPED[marks[-1]].fullmatch(text):
         return None if len(marks) == 1 else ",."[marks[-1] == ","]
-    return marks[-1]
+    return str(marks[-1])
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:

@@ -45,6 +45,14 @@ def group_means(values: Array, weights: Array, starts: Indices) -> Array:
     return np.asarray(first + means)
 
 
+def with_end_label(labels: Labels) -> Labels:
+    """The labels, and last a new one for the absorbing state in which episodes end."""
+    taken, end = {str(label).casefold() for label in labels}, END_LABEL
+    while end in taken:
+        end += "_"
+    return (*labels, end)
+
+
 def _run_starts(*keys: Indices) -> Indices:
     changed = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
     return np.flatnonzero(np.concatenate([[True], changed]))

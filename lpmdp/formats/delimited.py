@@ -152,6 +152,8 @@ def _code_integers(columns: list[Indices]) -> tuple[Labels, list[Indices]]:
 def _parse(path: Path, dialect: Dialect, width: int, text: Collection[int], decimal: str) -> Any:
     import pandas as pd
 
+    # Before 3.1 the default parser drops digits, and a saved model would not read back the same.
+    inexact = [int(part) for part in pd.__version__.split(".")[:2]] < [3, 1]
     with path.open(encoding=ENCODING, newline="") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # mixed columns are read again as text
         warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would drop cells
@@ -168,6 +170,7 @@ def _parse(path: Path, dialect: Dialect, width: int, text: Collection[int], deci
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=[""],
+                **({"float_precision": "round_trip"} if inexact else {}),
             )
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
             cause = str(error).split("C error:")[-1].strip()
