@@ -115,6 +115,8 @@ def _read_numbers(path: Path, mdp: MDP | None, vector: bool) -> tuple[Matrix, bo
     values = np.column_stack([table.numbers(name) for name in names])
     if "action" in table and "state" not in table:
         raise InputError("a column of actions needs a column of states")
+    for name in set(_LABEL_COLUMNS) & set(table.names):
+        table.labels(name)  # refuses a row without labels, such as one of totals
     if mdp is None or "state" not in table:
         return values, None
     return values[_model_order(table, mdp)], "action" not in table

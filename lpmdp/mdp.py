@@ -230,12 +230,13 @@ class MDP:
             total = f"{1 + excess[pair]:.9g}"
             raise InputError(f"{self.pair_name(pair)}: the probabilities sum to {total}, not 1{hint}")
         # Rows at rounding level stay as they are, so that a saved model reads back bit for bit.
+        rescale = sup(excess) > 2 * EPS
         totals = np.where(np.abs(excess) > 2 * EPS, 1 + excess, 1.0)
-        entries = entries / np.repeat(totals, np.diff(matrix.indptr))
+        entries = entries / np.repeat(totals, np.diff(matrix.indptr)) if rescale else entries.copy()
         pattern = (part.astype(np.int32, copy=False) for part in (matrix.indices, matrix.indptr))
         matrix = sparse.csr_array((entries, *pattern), shape=matrix.shape)
         matrix.sum_duplicates()  # records the canonical form, which SciPy cannot do once it is read-only
-        self._set(successors=matrix, row_defect=sup(_row_excess(matrix) if sup(totals - 1) else excess))
+        self._set(successors=matrix, row_defect=sup(_row_excess(matrix) if rescale else excess))
 
     def _adopt_rewards(self, rewards: Any, by_transition: Array | None) -> None:
         if by_transition is not None:
@@ -251,7 +252,8 @@ class MDP:
 
 def _row_excess(matrix: Matrix) -> Array:
     """Each row's sum minus 1. The coarse parts are multiples of eps, so their sum has no rounding."""
-    coarse = (matrix.data + 1) - 1
+    coarse = matrix.data + 1
+    coarse -= 1
     ones = np.ones(matrix.shape[1])
     high, low = (
         sparse.csr_array((part, matrix.indices, matrix.indptr), shape=matrix.shape) @ ones

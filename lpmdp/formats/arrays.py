@@ -85,7 +85,7 @@ def _transition_rewards(successors: Matrix, table: Matrix, n_actions: int) -> tu
     counts = np.diff(successors.indptr)
     rows = np.repeat(np.arange(len(counts)), counts)
     rewards = dense(table[rows, successors.indices]).ravel()
-    marks = np.where((counts == 0) & (dense(table.min(axis=1)).ravel() == -np.inf), -np.inf, 0.0)
+    marks = np.where((counts == 0) & ((table == -np.inf).sum(axis=1) > 0), -np.inf, 0.0)
     marks[rows[rewards == -np.inf]] = -np.inf
     return rewards, marks
 

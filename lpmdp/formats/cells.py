@@ -1,10 +1,11 @@
 """What the text of one cell means: a number, a flag or a label."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
-_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-"})
+_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\uff0e": "."})
 _SPACED_GROUP = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _WHOLE = re.compile(r"[+-]?\d{1,99}(\.0*|,0{1,2}|([.,]\d{1,30})?[eE]\+?\d{1,2})?")
@@ -13,7 +14,9 @@ _FLAGS |= dict.fromkeys(["false", "f", "no", "n", "", "falsch", "faux"], False)
 
 
 def _digits(cell: str) -> str:
-    return _SPACED_GROUP.sub("", cell.translate(_SIGNS)).strip().removesuffix("%").strip()
+    text = _SPACED_GROUP.sub("", cell.translate(_SIGNS)).strip().removesuffix("%").strip()
+    negative = re.fullmatch(r"\((\d.*)\)|(\d.*)-", text)  # as accounting formats show it
+    return f"-{negative[1] or negative[2]}" if negative else text
 
 
 def _shown_mark(text: str) -> str | None:
@@ -86,7 +89,7 @@ def parse_label(cell: str) -> int | str:
 def label_key(label: object) -> int | str:
     """What the spellings of one label share, whatever their letter case or leading zeros."""
     number = whole_number(text := str(label))
-    return " ".join(text.casefold().split()) if number is None else number
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split()) if number is None else number
 
 
 def column_key(header: str) -> str:

@@ -41,6 +41,8 @@ def group_means(values: Array, weights: Array, starts: Indices) -> Array:
     """The weighted mean of each run of values; exactly the common value where they agree."""
     first = values[starts]
     deviations = values - np.repeat(first, np.diff(starts, append=len(values)))
+    if not deviations.any():
+        return first
     means = np.add.reduceat(weights * deviations, starts) / np.add.reduceat(weights, starts)
     return np.asarray(first + means)
 
@@ -53,9 +55,9 @@ def with_end_label(labels: Labels) -> Labels:
     return (*labels, end)
 
 
-def _run_starts(*keys: Indices) -> Indices:
+def _run_starts(*keys: Indices) -> Any:
     changed = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
-    return np.flatnonzero(np.concatenate([[True], changed]))
+    return np.concatenate([[True], changed])
 
 
 def from_rows(
@@ -73,7 +75,8 @@ def from_rows(
     absorbs with reward 0, and has as many actions as any other so that it keeps earning the entropy bonus.
     """
     n_states, n_actions = len(state_labels), len(action_labels)
-    pairs = states.astype(np.int64) * n_actions + actions
+    pairs = np.multiply(states, n_actions, dtype=np.int64)
+    pairs += actions
     ends = np.flatnonzero(np.bincount(states, minlength=n_states) == 0)
     if len(ends):
         widest = int(np.bincount(np.unique(pairs) // n_actions).max())
@@ -83,24 +86,26 @@ def from_rows(
         probabilities = np.concatenate([probabilities, np.ones(len(ends) * widest)])
         rewards = np.concatenate([rewards, np.zeros(len(ends) * widest)])
 
-    steps = np.diff(pairs)
-    if ((steps < 0) | ((steps == 0) & (np.diff(next_states) < 0))).any():
+    same_pair = pairs[1:] == pairs[:-1]
+    if ((pairs[1:] < pairs[:-1]) | (same_pair & (next_states[1:] < next_states[:-1]))).any():
         fits = n_states * n_states * n_actions < 2**63
         order = np.argsort(pairs * n_states + next_states) if fits else np.lexsort((next_states, pairs))
         pairs, next_states = pairs[order], next_states[order]
         probabilities, rewards = probabilities[order], rewards[order]
-    listed = pairs[_run_starts(pairs)]
+    pointers = np.flatnonzero(_run_starts(pairs))
+    listed, count = pairs[pointers], len(pairs)
     if not probabilities.all():
         if not (possible := probabilities != 0).any():
             raise InputError("every probability is 0")
         pairs, next_states = pairs[possible], next_states[possible]
         probabilities, rewards = probabilities[possible], rewards[possible]
-    if len(starts := _run_starts(pairs, next_states)) < len(pairs):
+    if not (distinct := _run_starts(pairs, next_states)).all():
+        starts = np.flatnonzero(distinct)
         rewards = group_means(rewards, probabilities, starts)
         probabilities = np.add.reduceat(probabilities, starts)
         pairs, next_states = pairs[starts], next_states[starts]
 
-    pointers = np.append(np.searchsorted(pairs, listed), len(pairs))
+    pointers = np.append(pointers if len(pairs) == count else np.searchsorted(pairs, listed), len(pairs))
     entries = (np.array(probabilities, dtype=float), next_states.astype(np.int32), pointers.astype(np.int32))
     return ModelData(
         *np.divmod(listed, n_actions),

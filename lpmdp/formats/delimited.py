@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -20,13 +21,14 @@ from lpmdp.formats.dialects import (
     ENCODING,
     Aliases,
     Dialect,
+    count_cells,
     find_grid,
     find_header,
     read_head,
     reading,
     split,
 )
-from lpmdp.limits import check_size
+from lpmdp.limits import LIMITS, check_size
 from lpmdp.matrices import Array, Indices
 
 PAIR_COLUMNS = {
@@ -157,24 +159,25 @@ def _parse(path: Path, dialect: Dialect, width: int, text: Collection[int], deci
     with path.open(encoding=ENCODING, newline="") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # mixed columns are read again as text
         warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would drop cells
-        for _ in range(dialect.skip):  # not skiprows, which a stray quote in a title would derail
-            file.readline()
+        # pandas is faster on a path, but a stray quote in a title would make it skip rows of data.
+        by_path = sum(file.readline().count('"') % 2 for _ in range(dialect.skip)) == 0
         try:
             return pd.read_csv(
-                file,
+                path if by_path else file,
+                skiprows=dialect.skip if by_path else 0,
                 sep=r"\s+" if dialect.separator == " " else dialect.separator,
                 names=range(width),
                 index_col=False,
-                dtype=dict.fromkeys(text, object),
+                dtype=dict.fromkeys(text, object) or None,
                 decimal=decimal,
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=[""],
+                compression=None,
                 **({"float_precision": "round_trip"} if inexact else {}),
             )
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-            cause = str(error).split("C error:")[-1].strip()
-            raise InputError(f"{path}: {cause} (counting from line {dialect.skip + 1})") from error
+            raise InputError(f"{path}: {str(error).split('C error:')[-1].strip()}") from error
 
 
 def _without_blank_rows(frame: Any) -> Any:
@@ -195,30 +198,32 @@ def _without_blank_rows(frame: Any) -> Any:
     return kept.reset_index(drop=True)[~kept.index.isin(comments)] if len(suspects) else frame
 
 
-def _read(path: Path, head: list[str], dialect: Dialect, labels: Collection[str]) -> Table:
-    sample = [split(line, dialect.separator) for line in head[dialect.skip :]]
-    named = {at for at, name in enumerate(dialect.names) if name in labels}
-    found = {(at in named, at, cell) for row in sample for at, cell in enumerate(row)}
-    marks = cells.decimal_marks({cell for is_label, _, cell in found if not is_label})
-    text = {
-        at for is_label, at, cell in found if is_label and not (cell.isdigit() and cell == str(int(cell)))
-    }
-    # Where 1.234 may mean 1234, pandas must leave it as text.
-    comma = "," in marks or (dialect.separator == ";" and not marks)
-    decimal = "," if comma and dialect.separator != "," and "." not in marks else "."
-    separators = (line.count(dialect.separator) + 1 for line in head[dialect.skip :][:50] if '"' not in line)
-    width = max(len(dialect.names), *map(len, sample), *(separators if dialect.separator != " " else []), 1)
-    width += any(line.rstrip().endswith(dialect.separator) for line in head)
-    if comma and decimal == ".":
-        text = set(range(width))
+def _check_entries(path: Path, width: int) -> None:
+    if path.stat().st_size > 2 * LIMITS["array entries"]:  # an entry takes two bytes at least
+        with path.open("rb") as file:
+            lines = sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
+        check_size("array entries", lines * width, str(path))
 
+
+def _read(path: Path, head: list[str], dialect: Dialect, labels: Collection[str]) -> Table:
+    lines, separator = head[dialect.skip :], dialect.separator
+    sample = {cell for line in lines for cell in enumerate(split(line, separator))}
+    named = {at for at, name in enumerate(dialect.names) if name in labels}
+    text = {at for at, cell in sample if at in named and not re.fullmatch(r"0|-?[1-9][0-9]*", cell)}
+    marks = cells.decimal_marks({cell for at, cell in sample if at not in named})
+    width = max([len(dialect.names), *(count_cells(line, separator) for line in lines)])
+    # Where 1.234 may mean 1234, pandas must leave it as text.
+    comma = "," in marks or (separator == ";" and not marks)
+    decimal = "," if comma and separator != "," and "." not in marks else "."
+    text = set(range(width)) if comma and decimal == "." else text
+
+    _check_entries(path, width)
     frame = _parse(path, dialect, width, text, decimal)
-    if again := {
-        at
-        for at in set(frame) - text
-        if frame[at].dtype == object or (at in named and frame[at].dtype.kind != "i")
-    }:
-        frame = _parse(path, dialect, width, text | again, decimal)
+    mixed = {at for at in frame if frame[at].dtype == object or (at in named and frame[at].dtype.kind != "i")}
+    if mixed - text:
+        frame = _parse(path, dialect, width, text | mixed, decimal)
+    if width == 1 and (empty := frame[0].isna().to_numpy()).any():  # "", as pandas writes a NaN
+        raise InputError(f"{path}: entry {empty.argmax() + 1} is empty; it must be a number")
     return _named_table(Table(path, dialect, _without_blank_rows(frame), marks))
 
 
@@ -226,7 +231,6 @@ def _named_table(table: Table) -> Table:
     frame, names = table.frame, table.dialect.names
     if not len(frame):
         raise InputError(f"{table.path}: there are no rows of data")
-    check_size("array entries", frame.size, str(table.path))
     for extra in frame.columns[len(names) :]:
         filled = frame[extra].dropna().astype(str).str.strip() != ""
         if filled.any():

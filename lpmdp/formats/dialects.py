@@ -49,10 +49,19 @@ def read_head(path: Path) -> list[str]:
     return lines
 
 
+def _cells(line: str, separator: str) -> list[str]:
+    line = " ".join(line.split()) if separator == " " else line
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def count_cells(line: str, separator: str) -> int:
+    """The number of cells in a line, empty ones included."""
+    return len(_cells(line, separator))
+
+
 def split(line: str, separator: str) -> list[str]:
     """The cells of a line, without padding or trailing empty ones."""
-    line = " ".join(line.split()) if separator == " " else line
-    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    cells = [cell.strip() for cell in _cells(line, separator)]
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -107,21 +116,31 @@ def _is_one_column(path: Path, lines: list[str], header: list[str], vector: bool
     raise InputError(f"{path}: {cause}; name two columns in a header, or write decimal points")
 
 
+def _holds_data(line: str, separator: str, width: int) -> bool:
+    """Whether a line is a row of numbers, sound or not. A faulty one must not be skipped as a title."""
+    cells = split(line, separator)
+    values = [is_number(cell) or cell.casefold() in _MISSING for cell in cells]
+    if width == 1 and re.fullmatch(r'""|[-+.]?\d\S*|\S+ -?\d+[.,]\d+', line.strip()):
+        return True
+    if not cells or cells == ["", *map(str, range(len(cells) - 1))]:  # the header that pandas writes
+        return False
+    if column_key(cells[0]) in ("state", "idstate", "index"):  # a header, though numbers follow
+        return False
+    if values[0] or not cells[0]:
+        return any(values)
+    if separator == " ":
+        return len(cells) == width and values[-1]
+    return any(values) and len(cells) >= min(width, 3)
+
+
 def find_grid(path: Path, head: list[str], labels: Aliases, vector: bool) -> Dialect:
     """The start of a block of numbers, whose header and label columns are optional."""
     filled = [(at, line) for at, line in enumerate(head) if line.strip(SEPARATORS) and line[:2] != "# "]
-    separator = _separator(filled[-1][1]) if filled else ","
-    width = len(split(filled[-1][1], separator)) if filled else 0
-
-    def holds_data(line: str) -> bool:
-        cells = split(line, separator)
-        values = [is_number(cell) or cell.casefold() in _MISSING for cell in cells]
-        numbered = cells == ["", *map(str, range(len(cells) - 1))]  # the header that pandas writes
-        mistyped = re.fullmatch(r"[-+.]?\d\S*", line.strip())
-        title = not any(values[:1]) and (len(cells) != width or (separator == " " and not values[-1]))
-        return bool(mistyped) or (any(values) and not title and not numbered)
-
-    first = next((index for index, (_, line) in enumerate(filled) if holds_data(line)), None)
+    # A spreadsheet writes the empty row under a title as "".
+    filled = [(at, line) for at, line in filled if not (at and line == '""' and " " in head[at - 1].strip())]
+    last = next((line for _, line in reversed(filled) if re.search(r"\d", line)), "")
+    width = len(split(last, separator := _separator(last)))
+    first = next((at for at, (_, line) in enumerate(filled) if _holds_data(line, separator, width)), None)
     if first is None:
         raise InputError(f"{path}: found no line of numbers")
     skip = filled[first][0]

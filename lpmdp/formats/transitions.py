@@ -40,15 +40,15 @@ def read_transitions(path: Path, outcome: Any = None) -> ModelData:
     version = _setting(table, "lpmdp_format")
     if version not in (None, VERSION):
         raise InputError(f"{path}: this lpmdp reads table format {VERSION}, not {version:g}; upgrade it")
+    # Low and low are one label in a typed table and two in ours, unless only the other reading is a model.
     data = _model(table, exact=version is not None)
-    if version is None and not _rows_sum_to_one(data):
-        # Labels that differ only in letter case may be different states or actions after all.
-        data = distinct if _rows_sum_to_one(distinct := _model(table, exact=True)) else data
+    if not _rows_sum_to_one(data) and _rows_sum_to_one(other := _model(table, exact=version is None)):
+        data = other
     return replace(data, discount=_setting(table, "discount"))
 
 
 def _rows_sum_to_one(data: ModelData) -> bool:
-    return bool(np.abs(data.successors.sum(axis=1) - 1).max() < 1e-3)
+    return bool(np.abs(data.successors @ np.ones(data.successors.shape[1]) - 1).max() < 1e-3)
 
 
 def _one_outcome(table: Table, outcome: Any) -> Table:
@@ -128,13 +128,11 @@ def _by_state(table: Table, states: Indices, count: int) -> dict[str, Any]:
 
 
 def _escaped(label: object) -> object:
-    """A label behind an apostrophe, if a spreadsheet or the reader might take it for anything but text."""
-    if type(label) is int and abs(label) < 10**15:
-        return label
+    """A label between apostrophes, if a spreadsheet or the reader might take it for anything but text."""
+    if type(label) is int:
+        return label if abs(label) < 10**15 else f"#{label}"  # a spreadsheet keeps 15 digits
     text = str(label)
     plain = text[:1].isalpha() and text == text.strip() and text.casefold() not in ("true", "false")
-    if type(label) is int:
-        return f"#{label}"  # a spreadsheet keeps 15 digits
     return text if plain else f"'{text}'"
 
 
@@ -143,7 +141,7 @@ def _unescaped(label: Any) -> Any:
         return label
     if label[0] == "#" and whole_number(label[1:]) is not None:
         return parse_label(label[1:])
-    return label.removeprefix("'").removesuffix("'") if label[-1] == "'" else label
+    return label[1:-1] if label[0] == label[-1] == "'" else label
 
 
 def _label_columns(name: str, cells: Any, codes: Indices) -> dict[str, Any]:
