@@ -1,0 +1,85 @@
+import sys
+from types import SimpleNamespace
+
+import gymnasium
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from lpmdp import MDP, InputError, load
+from lpmdp.solvers import evaluate_policy, solve
+
+TAXI = next(name for name in gymnasium.registry if name.startswith("Taxi"))
+
+
+def one_row(*entries):
+    return MDP.from_gymnasium(SimpleNamespace(P={0: {0: list(entries)}}), 0.9)
+
+
+def swept_values(table, discount):
+    """Value iteration straight on Gymnasium's table, with no end state."""
+    rows = [(s, a, *entry) for s in table for a in table[s] for entry in table[s][a]]
+    state, action, odds, successor, reward, done = map(np.array, zip(*rows, strict=True))
+    values = np.zeros(len(table))
+    for _ in range(400):
+        q = np.zeros((len(table), action.max() + 1))
+        np.add.at(q, (state, action), odds * (reward + discount * values[successor] * ~done))
+        values = q.max(axis=1)
+    return values
+
+
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1", TAXI])
+def test_toy_text_agrees_with_value_iteration(name):
+    env, mdp = gymnasium.make(name).unwrapped, load(f"gym:{name}", 0.9)
+    assert_allclose(solve(mdp).v, [*swept_values(env.P, 0.9), 0], atol=1e-10, rtol=0)
+    assert_allclose(mdp.start, [*env.initial_state_distrib, 0])
+    assert mdp.state_labels == (*range(len(env.P)), "end")
+    assert np.isnan(mdp.coordinates).any(axis=1).nonzero()[0].tolist() == [len(env.P)]
+
+
+@pytest.mark.parametrize(
+    "name, state, place",
+    [("FrozenLake8x8-v1", 10, [1, 2]), ("CliffWalking-v1", 36, [3, 0]), (TAXI, 328, [3, 1, 2, 0])],
+)
+def test_coordinates(name, state, place):
+    assert_array_equal(MDP.from_gymnasium(gymnasium.make(name), 0.9).coordinates[state], place)
+
+
+def test_repeated_successors_and_terminations():
+    assert_allclose(solve(one_row((0.5, 0, 0, False), (0.5, 0, 2, False))).v, [10])
+    assert_allclose(solve(one_row((1, 0, 1, True))).v[0], 1)
+    assert_allclose(solve(load("gym:CliffWalking-v1", 0.9)).v[36], -(1 - 0.9**13) / 0.1)
+
+
+def test_entropy_does_not_pay_the_agent_never_to_finish():
+    mdp = load("gym:CliffWalking-v1", 0.99)
+    soft = solve(mdp, temperature=1)
+    assert_allclose(soft.v[-1], 100 * np.log(4))
+    assert_allclose(evaluate_policy(mdp, soft.greedy).start_value, -(1 - 0.99**13) / 0.01)
+
+
+@pytest.mark.parametrize(
+    "entries, message",
+    [
+        ([(1, 1, 0, False)], "next state 1 is out of range"),
+        ([(1.5, 0, 0, False), (-0.5, 0, 0, False)], "probability must be at least 0, not -0.5"),
+        ([(1, 0, np.nan, False)], "reward must be a finite number"),
+        ([(0.9, 0, 0, False)], "sum to 0.9"),
+        ([(1, 0, 0)], "is not"),
+    ],
+)
+def test_a_bad_row_is_named(entries, message):
+    with pytest.raises(InputError, match=f"state 0, action 0: .*{message}"):
+        one_row(*entries)
+
+
+@pytest.mark.parametrize("name, message", [("Nowhere-v1", "Nowhere"), ("CartPole-v1", "no transition table")])
+def test_an_environment_without_a_model(name, message):
+    with pytest.raises(InputError, match=message):
+        load(f"gym:{name}", 0.9)
+
+
+def test_without_gymnasium_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
+    with pytest.raises(InputError, match=r"\[gym\]"):
+        load("gym:FrozenLake-v1", 0.9)
