@@ -61,3 +61,8 @@ def group_norms(vector: Array, starts: Indices, groups: Indices, p: float) -> tu
     slopes = ratios ** (p - 1)
     totals = np.maximum(np.add.reduceat(slopes * ratios, starts), 1.0)
     return largest * totals ** (1 / p), np.sign(vector) * slopes * (totals ** (1 / p - 1))[groups]
+
+
+def subgradient(vector: Array, p: float) -> Array:
+    """A vector u of dual norm 1 with u.vector = |vector|_p; 0 for the zero vector."""
+    return group_norms(vector, np.zeros(1, int), np.zeros(len(vector), int), p)[1]

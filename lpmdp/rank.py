@@ -60,6 +60,8 @@ def _by_cholesky(matrix: Matrix, tolerance: float) -> Columns | None:
     with np.errstate(all="ignore"):
         gram = dense(matrix.T @ matrix)
     lengths = np.sqrt(gram.diagonal())
+    if sparse.issparse(matrix):
+        lengths[np.bincount(matrix.indices, minlength=len(lengths)) == 0] = 1.0
     if not 1e-100 < lengths.min() <= lengths.max() < 1e100:
         return None
     triangle, pivots, rank, _ = lapack.dpstrf(gram / lengths / lengths[:, None], tol=1e-8)

@@ -29,6 +29,7 @@ class Block:
     lift: Matrix
     condition: float
     starts: Indices | None = None
+    features: Matrix = None  # independent columns that span the block, with their exact zeros, unscaled
 
     @cached_property
     def gram(self) -> Array:
@@ -165,7 +166,7 @@ def _coupled(
             yield replace(block, rows=inner, columns=columns, lift=block_lift, condition=condition), kept
         return
 
-    factor, condition = float(scale[0]), split.condition
+    unscaled, factor, condition = features, float(scale[0]), split.condition
     if scale.min() < scale.max():
         features, factor = scale_rows(features, scale), 1.0
         split = independent_columns(features)
@@ -176,7 +177,7 @@ def _coupled(
     if sparse.issparse(features) and split.condition < 1e4:
         whitening = sparse.diags_array(1 / np.sqrt((features * features).sum(axis=0)))
     basis = features @ whitening if sparse.issparse(whitening) else dense(features) @ whitening
-    yield Block(rows, columns, basis, lift @ whitening / factor, condition), kept
+    yield Block(rows, columns, basis, lift @ whitening / factor, condition, features=unscaled), kept
 
 
 def _uncovered(features: Matrix, split: Columns) -> tuple[Matrix, Array] | None:

@@ -9,3 +9,17 @@ from .projection.projector import Projector as Projector
 from .projection.projector import project as project
 from .weights import occupancy_weights as occupancy_weights
 from .weights import stationary_weights as stationary_weights
+from .residual.minimize import Minimum as Minimum
+from .residual.minimize import minimize_residual as minimize_residual
+from .finite_horizon import evaluate_finite_horizon as evaluate_finite_horizon
+from .finite_horizon import plan_finite_horizon as plan_finite_horizon
+from .learning.fitted import fitted_q_iteration as fitted_q_iteration
+from .learning.model_based import estimate_mdp as estimate_mdp
+from .learning.monte_carlo import monte_carlo_evaluation as monte_carlo_evaluation
+from .learning.replay import online_q_iteration as online_q_iteration
+from .learning.sampled_loss import minimize_sampled_loss as minimize_sampled_loss
+from .learning.sampled_loss import sampled_bellman_loss as sampled_bellman_loss
+from .learning.soft_iteration import soft_policy_iteration as soft_policy_iteration
+from .learning.targets import Estimate as Estimate
+from .learning.temporal import q_learning as q_learning
+from .learning.temporal import td_evaluation as td_evaluation

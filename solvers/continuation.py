@@ -1,0 +1,81 @@
+"""The path from the 2-norm to the p-norm, along which Newton's method stays in its fast regime."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from lpmdp.matrices import Array
+from lpmdp.norms import norm
+from lpmdp.solvers.newton import Norm, Point, Residual, descend
+
+_LARGEST_POWER = 1e10  # stands in for p = inf: the two norms then differ by 2e-9 at most
+_LEAST_SMOOTHING = 1e-10
+_FINEST = 2e-12
+
+# Takes a function, a norm, a start and a tolerance. Gives the end, and whether it converged.
+Descent = Callable[..., tuple[Point, bool]]
+
+
+class Stage(NamedTuple):
+    """A norm on the path. Kinks are rounded over `width`, relative to the residual's size."""
+
+    p: float
+    width: float
+    is_target: bool
+
+
+class Stop(NamedTuple):
+    """Where a stage ended."""
+
+    stage: Stage
+    norm: Norm
+    point: Point
+    converged: bool
+
+
+def stages(p: float) -> list[Stage]:
+    """Above 2, p is raised in steps. Below 2, the smoothing of |r| falls. Then only the width does."""
+    path = []
+    if p < 2:
+        path = [Stage(2.0, 1.0, False), *(Stage(p, 10.0**-k, k == 10) for k in range(1, 11))]
+    else:
+        power, p = 2.0, min(p, _LARGEST_POWER)
+        while power < p / 1.5:
+            path.append(Stage(power, 1 / power, False))
+            power *= 4 if power < 2000 else 10
+        path.append(Stage(p, 1 / p, True))
+    while path[-1].width > _FINEST:
+        path.append(path[-1]._replace(width=path[-1].width / 10))
+    return path
+
+
+def stages_from(p: float, width: float) -> list[Stage]:
+    """The end of the path, for a start that is already within about `width` of the answer."""
+    return [stage for stage in stages(p) if stage.is_target or stage.width <= width]
+
+
+def follow(function: Residual, x: Array, path: list[Stage], descent: Descent = descend) -> Iterator[Stop]:
+    """Minimise each stage's norm from the last one's answer. The last stop is on the function itself."""
+    stops: list[Stop] = []
+    residual = function.evaluate(x)[0]
+    for stage in path:
+        size = norm(residual, math.inf)
+        smoothing = (
+            max(stage.width, _LEAST_SMOOTHING) * norm(residual, 1) / len(residual) if stage.p < 2 else 0
+        )
+        measure, rounded = Norm(stage.p, smoothing), function.softened(stage.width * size)
+        last = stage.is_target and (rounded is function or stage is path[-1])
+        point = measure.at(rounded, x)
+        if len(stops) >= 2:
+            # The answer is nearly linear in the width.
+            older, newer = stops[-2:]
+            ahead = (stage.width - newer.stage.width) / (newer.stage.width - older.stage.width)
+            guess = measure.at(rounded, x + ahead * (x - older.point.x))
+            point = guess if guess.value < point.value else point
+        tolerance = 1e-13 if last else 0.1 if stage.width > 1e-3 else 1e-4
+        point, converged = descent(rounded, measure, point, tolerance)
+        x, residual = point.x, point.residual if rounded is function else function.evaluate(point.x)[0]
+        stops = [*stops[-1:], Stop(stage, measure, point, converged)]
+        yield stops[-1]
+        if last:
+            return

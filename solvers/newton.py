@@ -1,0 +1,190 @@
+"""Damped Newton steps on the L_p norm of a residual, for projections and Bellman residuals alike."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import lapack
+
+from lpmdp.matrices import ALL, EPS, Array, Matrix, Rows, dense
+from lpmdp.norms import significant_powers
+
+LARGEST_DENSE_HESSIAN = 400
+_MAX_STEPS = 150
+
+
+class Point(NamedTuple):
+    """A residual and its norm. `powers` holds (size / largest)^p on the `rows` that count."""
+
+    x: Array
+    residual: Array
+    state: Any
+    value: float
+    largest: float
+    rows: Rows
+    powers: Array
+    p: float
+
+
+Recorder = Callable[[Point], None]
+
+
+class Residual(Protocol):
+    """A vector-valued function of x, in coordinates that are close to orthonormal."""
+
+    def evaluate(self, x: Array) -> tuple[Array, Any]:
+        """The residual, and whatever its derivatives need."""
+
+    def derivatives(
+        self, point: Point, rows: Rows, slope: Array, bend: Array, exact: bool
+    ) -> tuple[Array, Matrix]:
+        """J' slope and J' diag(bend) J over some rows; if `exact`, plus the residual's own curvature."""
+
+    def noise(self, point: Point) -> float:
+        """The rounding error of the residual's norm."""
+
+    def softened(self, width: float) -> "Residual":
+        """The function with its kinks rounded over `width`; itself if none is sharper."""
+
+
+class Norm(NamedTuple):
+    """The L_p norm of sqrt(r^2 + smoothing^2). Smoothing bounds the curvature at r = 0 when p < 2."""
+
+    p: float
+    smoothing: float = 0.0
+
+    def at(self, function: Residual, x: Array) -> Point:
+        """Evaluate the function and the norm."""
+        residual, state = function.evaluate(x)
+        sizes = np.sqrt(residual * residual + self.smoothing**2) if self.smoothing else np.abs(residual)
+        largest = float(sizes.max())
+        if not 0 < largest < math.inf:
+            return Point(
+                x, residual, state, largest if largest == 0 else math.inf, largest, ALL, sizes, self.p
+            )
+        rows, powers = significant_powers(sizes, largest, self.p)
+        value = largest * math.pow(powers.sum(), 1 / self.p)
+        return Point(x, residual, state, value, largest, rows, powers, self.p)
+
+    def expansion(self, point: Point, cutoff: float = 0.0) -> tuple[Rows, Array, Array]:
+        """Rows, and the slope and curvature in each of (sum |r|^p) / p, divided by that sum.
+
+        The slope is the gradient of the log of the norm. Rows with a power below `cutoff` are left out.
+        """
+        rows, powers = point.rows, point.powers
+        total = float(powers.sum())
+        if cutoff and self.p > 4 and 2 * np.count_nonzero(keep := powers > cutoff) < len(point.residual):
+            rows, powers = keep.nonzero()[0] if isinstance(rows, slice) else rows[keep], powers[keep]
+        residual = point.residual[rows]
+        squares = residual * residual + (self.smoothing**2 or 1e-40 * point.largest**2)
+        factor = powers / (squares * total) if self.p != 2 else np.full(len(powers), point.value**-2)
+        bend = self.p - 1 + (2 - self.p) * self.smoothing**2 / squares if self.smoothing else self.p - 1
+        return rows, factor * residual, factor * bend
+
+    def resolution(self, point: Point) -> float:
+        """The relative change of the norm over which it is close to quadratic."""
+        return self.smoothing / point.value if self.smoothing else 1 / self.p
+
+
+def newton_step(gradient: Array, hessian: Matrix, damping: float = 0.0) -> Array:
+    """Solve (H + damping I) step = -g. Negative curvature counts by its size, so the step descends."""
+    size = len(gradient)
+    if sparse.issparse(hessian) and size > LARGEST_DENSE_HESSIAN:
+        return _sparse_step(gradient, hessian, damping)
+    matrix = dense(hessian)
+    damping += 1e-15 * abs(float(matrix.trace())) + 1e-300
+    matrix.flat[:: size + 1] += damping
+    _, step, failed = lapack.dposv(matrix, -gradient)
+    if not failed:
+        return np.asarray(step)
+    values, vectors = linalg.eigh(matrix, check_finite=False)
+    sizes = np.abs(values - damping) + damping + 1e-14 * np.abs(values).max()
+    return np.asarray(-vectors @ ((gradient @ vectors) / sizes))
+
+
+def _sparse_step(gradient: Array, hessian: Matrix, damping: float) -> Array:
+    """Conjugate gradients where they converge fast, and sparse LU, which then fills in little, elsewhere."""
+    from scipy.sparse.linalg import cg, splu
+
+    identity = sparse.eye_array(len(gradient))
+    matrix = sparse.csr_array(hessian + (damping + 1e-14 * hessian.diagonal().max() + 1e-300) * identity)
+    jacobi = sparse.diags_array(1 / matrix.diagonal())
+    with np.errstate(all="ignore"):
+        step, unfinished = cg(matrix, -gradient, rtol=1e-10, maxiter=500, M=jacobi)
+    if unfinished and (len(gradient) <= 20_000 or not np.isfinite(step).all()):
+        options = {"SymmetricMode": True}
+        step = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options=options).solve(-gradient)
+    return np.asarray(step)
+
+
+def _line_search(
+    move: Callable[[float], Point], start: Point, decrement: float
+) -> tuple[Point, float] | None:
+    """Armijo's test on the norm. With few active rows the norm is nearly linear, so the step can grow."""
+    length, trial = 1.0, move(1.0)
+    if trial.value < start.value * (1 - 0.6 * decrement):
+        while length < 1e6 and (longer := move(2 * length)).value < trial.value:
+            length, trial = 2 * length, longer
+        return trial, length
+    for _ in range(60):
+        change = trial.value / start.value - 1
+        if change < -1e-3 * length * decrement:
+            return trial, length
+        if length * decrement < EPS / 4:
+            break
+        length *= min(0.5, max(0.1, 0.5 * length * decrement / (change + length * decrement)))
+        trial = move(length)
+    return None
+
+
+def descend(
+    function: Residual, norm: Norm, point: Point, tolerance: float, record: Recorder | None = None
+) -> tuple[Point, bool]:
+    """Step until the Newton decrement is below `tolerance` times the norm's resolution, or is all noise.
+
+    Returns the last point, and whether that happened.
+    """
+    cutoff = max(1e-4 * tolerance**2, 1e-18) * min(1.0, 1000 / len(point.residual))
+    inverse_radius, previous, exact = 0.0, math.inf, norm.p != 2
+    for _ in range(_MAX_STEPS):
+        if point.value == 0 or point.value == math.inf:
+            return point, point.value == 0
+        noise = 4 * EPS + function.noise(point) / point.value
+        gradient, hessian = function.derivatives(point, *norm.expansion(point, cutoff), exact)
+        step = newton_step(gradient, hessian, inverse_radius * math.sqrt(gradient @ gradient))
+        decrement = -float(gradient @ step)
+        if not decrement > 0:
+            return point, decrement > -noise
+
+        def move(length: float, x: Array = point.x, step: Array = step) -> Point:
+            return norm.at(function, x + length * step)
+
+        done = inverse_radius * math.sqrt(step @ step) < 0.1 and decrement <= tolerance * norm.resolution(
+            point
+        )
+        if done or decrement <= noise:
+            # The norm cannot judge so small a step, so the decrement does: it must keep falling.
+            trial = move(1.0)
+            if trial.value <= point.value * (1 + min(noise, 1e-3)):
+                point = trial
+            if (point is not trial or done or decrement > previous / 2) and not inverse_radius:
+                return point, True
+            if done or (point is not trial and previous < math.inf):
+                return point, True
+            inverse_radius, previous = 0.0, decrement
+            continue
+        if (found := _line_search(move, point, decrement)) is None:
+            return point, decrement <= 1e3 * noise
+        # Gauss-Newton steps are the better ones while the residual falls fast.
+        exact = norm.p != 2 or found[0].value > 0.9 * point.value
+        (point, length), previous = found, math.inf
+        if length < 0.3:
+            inverse_radius = 0.3 / (length * math.sqrt(step @ step))
+        else:
+            inverse_radius /= 10 * length if length >= 1 else 1
+            inverse_radius *= inverse_radius * math.sqrt(step @ step) > 1e-4
+        if record:
+            record(point)
+    return point, False

@@ -1,0 +1,1 @@
+"""Weighted L_p projections, each proven by its duality gap."""

@@ -1,0 +1,76 @@
+"""The ground truth: CVXPY solves a conditioned block from nothing, on a working set of rows.
+
+The other rows enter as one: their norm is at least u.r for any u of dual norm 1. So every program here is
+a relaxation, and its answer is accepted only if it is as good over all rows.
+"""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from lpmdp.matrices import Array, Matrix
+from lpmdp.norms import norm, subgradient
+from lpmdp.solvers import convex
+
+_AGREEMENT = 1e-6
+
+
+def _first_rows(residual: Array, p: float, columns: int) -> Any:
+    """The rows with the most curvature, and some spread over the rest so that no direction is left free."""
+    size = max(40, 3 * columns)
+    chosen = np.full(len(residual), len(residual) <= 1.5 * size)
+    if not chosen.any():
+        chosen[np.argpartition(np.abs(residual) * (-1 if p > 2 else 1), size)[:size]] = True
+        chosen[np.linspace(0, len(residual) - 1, size // 3).astype(int)] = True
+    return chosen
+
+
+def _solve_relaxation(
+    basis: Matrix, target: Array, p: float, chosen: Any, scouted: Array, form: convex.Form
+) -> Array | None:
+    rows = np.flatnonzero(chosen)
+    matrix, goal = basis[rows], target[rows]
+    if len(rows) < len(target):
+        tangent = subgradient(np.where(chosen, 0.0, scouted), p)
+        stack = sparse.vstack if sparse.issparse(basis) else np.vstack
+        matrix, goal = stack([matrix, (tangent @ basis)[None]]), np.append(goal, tangent @ target)
+    # Entries of an orthonormal basis are about 1/sqrt(rows), and the solver likes them near 1.
+    stretch = 1 / float(abs(basis[rows]).max() or 1.0)
+    x = cp.Variable(basis.shape[1])
+    objective = convex.norm_expression((stretch * matrix) @ x - goal, p, form.power_cones)
+    solved = convex.run(cp.Problem(cp.Minimize(objective)), **form.settings).has_point
+    return np.asarray(stretch * x.value) if solved else None
+
+
+def _tangent_error(residual: Array, scouted: Array, p: float) -> Array:
+    """How far each row's p-th power lies above its tangent at the scout's answer."""
+    p, unit = min(p, 1e3), max(norm(residual, np.inf), norm(scouted, np.inf))
+    new, old = residual / unit, scouted / unit
+    return np.asarray(
+        np.abs(new) ** p - np.abs(old) ** (p - 1) * (np.abs(old) + p * np.sign(old) * (new - old))
+    )
+
+
+def solve_conic(basis: Matrix, target: Array, p: float, scout: Array) -> Array | None:
+    """CVXPY's minimiser of |basis @ x - target|_p, or None if it finds none that is good over all rows.
+
+    `scout` is Newton's answer. It names the first rows, the tangent, and the value that CVXPY has to match.
+    """
+    scouted = basis @ scout - target
+    goal = norm(scouted, p)
+    best, best_value = None, goal * (1 + 1e3 * _AGREEMENT)
+    for form in convex.norm_forms(p):
+        chosen = _first_rows(scouted, p, basis.shape[1])
+        while (x := _solve_relaxation(basis, target, p, chosen, scouted, form)) is not None:
+            residual = basis @ x - target
+            if (value := norm(residual, p)) <= goal * (1 + _AGREEMENT):
+                return x
+            if value < best_value:
+                best, best_value = x, value
+            if chosen.all() or norm(residual[chosen], p) > goal * (1 + _AGREEMENT):
+                break  # the solver is at fault, not the choice of rows
+            ranked = np.argsort(np.where(chosen, -np.inf, _tangent_error(residual, scouted, p)))
+            chosen[ranked[-int(chosen.sum()) :]] = True
+    return best
