@@ -59,9 +59,9 @@ def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
     return sparse.csr_array((data, matrix.indices.copy(), matrix.indptr.copy()), shape=matrix.shape)
 
 
-def row_chunks(matrix: Matrix) -> Iterator[slice]:
-    """Row ranges whose temporary copies stay in cache. A sparse matrix is one chunk."""
-    rows, columns = matrix.shape
+def row_chunks(matrix: Matrix, count: int | None = None) -> Iterator[slice]:
+    """Ranges over all rows, or over `count` of them, whose copies stay in cache. One if it is sparse."""
+    rows, columns = matrix.shape[0] if count is None else count, matrix.shape[1]
     step = max(_CHUNK_ENTRIES // max(columns, 1), 4 * columns)
     if sparse.issparse(matrix) or rows <= step:
         yield ALL

@@ -92,6 +92,11 @@ class Problem:
         """The span of the features with rows scaled by w^(1/p), conditioned once."""
         return Span(self.features, self.scale)
 
+    @cached_property
+    def plain_span(self) -> Span:
+        """The span with all rows scaled alike."""
+        return self.span if self.scale.min() == self.scale.max() else Span(self.features)
+
     def norm(self, vector: Array) -> float:
         """The weighted L_p norm of a vector over pairs."""
         return norm(self.scale * vector, self.p)

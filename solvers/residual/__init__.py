@@ -1,0 +1,1 @@
+"""Minimisers of the soft Bellman residual. None of them sees Q* or its best approximation."""

@@ -1,0 +1,126 @@
+"""The global minimum of J_p, by branch and bound over convex relaxations.
+
+A state's soft maximum is a chain of two-way ones, m' = Q + softplus(g) with g = m - Q. On a box of the
+g's, m' is relaxed to lie between that convex function and its secant.
+"""
+
+import heapq
+import itertools
+import time
+from collections.abc import Callable
+
+import cvxpy as cp
+import numpy as np
+
+from lpmdp.matrices import Array
+from lpmdp.solvers import convex
+from lpmdp.solvers.newton import Norm, Point
+from lpmdp.solvers.residual.convex_concave import local_model
+from lpmdp.solvers.residual.objective import BellmanResidual
+
+_SOLVER_ACCURACY = 1e-7  # relative to the first incumbent's residual
+
+
+class Relaxation:
+    """The convex program on a box, in units of the first incumbent's residual."""
+
+    def __init__(self, function: BellmanResidual, p: float, centre: Point) -> None:
+        mdp, self.model = function.mdp, local_model(function, centre)
+        firsts, self.links = mdp.first_pairs[:-1], np.setdiff1d(np.arange(mdp.n_pairs), mdp.first_pairs)
+        q, running = self.model.advantage + self.model.change, cp.Variable(mdp.n_pairs)
+        self.gaps, self.gains = running[self.links - 1] - q[self.links], running[self.links] - q[self.links]
+        self.low, self.high, self.slope, self.offset = (cp.Parameter(len(self.links)) for _ in range(4))
+        temperature = self.model.temperature
+        floor = (
+            temperature * cp.logistic(self.gaps / temperature) if temperature > 1e-5 else cp.pos(self.gaps)
+        )
+        constraints = [
+            running[firsts] == q[firsts],
+            self.gains >= floor,
+            self.gains <= cp.multiply(self.slope, self.gaps) + self.offset,
+            self.gaps >= self.low,
+            self.gaps <= self.high,
+        ]
+        residual = cp.multiply(
+            function.scale, self.model.residual_with(function, running[mdp.first_pairs[1:] - 1])
+        )
+        # The value is read from a variable, since CVXPY's own evaluation of a large p overflows.
+        bound = cp.Variable()
+        norms = (convex.norm_expression(residual, p, form.power_cones) for form in convex.norm_forms(p))
+        self.programs = [cp.Problem(cp.Minimize(bound), [*constraints, size <= bound]) for size in norms]
+        # Both the incumbent and the global minimiser are within h wmin^(-1/p) J_p of Q* in the sup norm.
+        reach = 4 * mdp.horizon / float(function.scale.min())
+        at_centre = self._gaps_at(self.model.advantage)
+        self.first_box = at_centre - reach, at_centre + reach
+
+    def softplus(self, gaps: Array) -> Array:
+        """temperature * ln(1 + exp(g / temperature))."""
+        temperature = self.model.temperature
+        return np.asarray(
+            temperature * np.logaddexp(0, gaps / temperature) if temperature else gaps.clip(min=0)
+        )
+
+    def _gaps_at(self, q: Array) -> Array:
+        running = q.copy()
+        for link in self.links:
+            running[link] += self.softplus(running[link - 1] - q[link])
+        return np.asarray(running[self.links - 1] - q[self.links])
+
+    def solve(self, low: Array, high: Array) -> float | None:
+        """A lower bound in the box: inf if it is empty, None if the solver fails."""
+        self.low.value, self.high.value = low, high
+        self.slope.value = (self.softplus(high) - self.softplus(low)) / np.maximum(high - low, 1e-300)
+        self.offset.value = self.softplus(low) - self.slope.value * low
+        for program in self.programs:
+            outcome = convex.run(program, **convex.CAUTIOUS)
+            if outcome in (convex.Outcome.SOLVED, convex.Outcome.INFEASIBLE):
+                return float(program.value)
+        return None
+
+    def cut(self, low: Array, high: Array, solved: bool) -> tuple[int, float]:
+        """The link to split, and where: the one that the last answer stretched furthest above the truth."""
+        gaps = self.gaps.value if solved else (low + high) / 2
+        link = int(np.argmax(self.gains.value - self.softplus(gaps) if solved else high - low))
+        if min(-low[link], high[link]) > 2 * self.model.temperature:
+            return link, 0.0
+        margin = (high[link] - low[link]) / 100
+        return link, float(np.clip(gaps[link], low[link] + margin, high[link] - margin))
+
+
+def branch_and_bound(
+    function: BellmanResidual,
+    norm: Norm,
+    best: Point,
+    polish: Callable[[Array], Point],
+    gap: float,
+    time_limit: float,
+) -> tuple[Point, float, bool]:
+    """The best point, a lower bound on J_p, and whether they agree to the relative `gap`."""
+    if function.is_solved(best):
+        return best, 0.0, True
+    deadline, centre = time.monotonic() + time_limit, best
+    relaxation, order = Relaxation(function, norm.p, centre), itertools.count()
+    boxes = [(0.0, next(order), *relaxation.first_box)]
+    settled = np.inf  # the least bound among the boxes that need no more work
+
+    def threshold() -> float:
+        return (1 - gap) * best.value / centre.value - 2 * _SOLVER_ACCURACY
+
+    while boxes and boxes[0][0] < threshold() and time.monotonic() < deadline:
+        bound, _, low, high = heapq.heappop(boxes)
+        value = relaxation.solve(low, high)
+        bound = max(bound, value - _SOLVER_ACCURACY) if value is not None else bound
+        if value is not None and bound < threshold():
+            x = centre.x + relaxation.model.stretch * relaxation.model.step.value
+            if (trial := norm.at(function, x)).value < best.value * (1 - gap / 10):
+                best = min(trial, polish(x), key=lambda point: point.value)
+        if bound >= threshold():
+            settled = min(settled, bound)
+            continue
+        link, at = relaxation.cut(low, high, solved=value is not None)
+        left_high, right_low = high.copy(), low.copy()
+        left_high[link] = right_low[link] = at
+        heapq.heappush(boxes, (bound, next(order), low, left_high))
+        heapq.heappush(boxes, (bound, next(order), right_low, high))
+    lower = min(settled, boxes[0][0] if boxes else np.inf)
+    return best, float(min(lower * centre.value, best.value)), bool(lower >= threshold())

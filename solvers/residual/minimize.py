@@ -1,0 +1,213 @@
+"""The public face of residual minimisation."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lpmdp.arguments import as_choice, as_count, as_generator, as_positive
+from lpmdp.errors import ConvergenceWarning, InputError
+from lpmdp.matrices import Array, Seed, fastest_form
+from lpmdp.problem import Problem
+from lpmdp.solvers.continuation import stages_from
+from lpmdp.solvers.newton import Norm, Point, descend
+from lpmdp.solvers.projection.projector import project
+from lpmdp.solvers.residual.gradient import Schedule, gradient_descent, scheduled_descent
+from lpmdp.solvers.residual.multistart import Run, Search
+from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.residual.starts import default_count, starting_points
+
+METHODS = ("gradient", "lbfgs", "newton", "cvxpy", "global")
+SMOOTH_METHODS = METHODS[:3]
+
+
+@dataclass(frozen=True, eq=False)
+class Minimum:
+    """A minimiser `theta` with `residual` = J_p(theta). `history` has J_p after each step of the best start.
+
+    `lower_bound` is a bound on the global minimum, to solver accuracy. It is 0 but for method "global".
+    """
+
+    theta: Array
+    residual: float
+    converged: bool
+    method: str
+    history: Array = field(repr=False)
+    lower_bound: float = 0.0
+
+
+class _Minimiser:
+    """One call's objective in well-conditioned coordinates, and a method for each way to minimise it."""
+
+    def __init__(
+        self, problem: Problem, theta0: Array | None, starts: int | None, seed: Seed, steps: int
+    ) -> None:
+        self.problem, self.theta0, self.starts, self.steps = problem, theta0, starts, steps
+        self.rng, self.span = as_generator(seed), problem.plain_span
+        self.function = BellmanResidual(
+            problem.mdp, self.span.joint_basis, problem.temperature, problem.scale
+        )
+        self.first = np.zeros(self.span.joint_basis.shape[1])
+        if theta0 is not None and len(self.first):
+            self.first = np.concatenate(
+                self.span.least_squares(self.span.scale * (problem.features @ theta0))
+            )
+            self.first /= self.span.scale[0]
+        self.watch: Callable[[Array], None] | None = None
+
+    def theta(self, x: Array) -> Array:
+        return self.span.theta(self.span.split(x * self.span.scale[0]))
+
+    def _search(self, descent: Any) -> Search:
+        watch = self.watch and (lambda x: self.watch(self.theta(x)))
+        return Search(self.function, self.problem.p, descent, watch)
+
+    def _points(self, method: str) -> Any:
+        count = self.starts or (1 if self.theta0 is not None else default_count(method, self.function))
+        return itertools.islice(starting_points(method, self.function, self.first, self.rng), count)
+
+    @property
+    def _is_local(self) -> bool:
+        """A lone given start is descended from, with no detour through other norms."""
+        return self.theta0 is not None and (self.starts or 1) == 1
+
+    def newton(self) -> Run:
+        search = self._search(descend)
+        run = search.best_of(self._points("newton"))
+        return self._polish(self.first) if run.point.value > run.history[0] and self._is_local else run
+
+    def _polish(self, x: Array) -> Run:
+        """Newton's method from a start whose basin is to be kept."""
+        run = self._search(descend).along(x, stages_from(self.problem.p, 1e-3))
+        assert run is not None
+        return run
+
+    def lbfgs(self) -> Run:
+        from lpmdp.solvers.residual.lbfgs import lbfgs_descent
+
+        search = self._search(descent := partial(lbfgs_descent, steps=self.steps))
+        if self._is_local:
+            return search.direct(self.first, partial(descent, tolerance=0.0))
+        return search.best_of(self._points("lbfgs"))
+
+    def gradient(self, schedule: Schedule | None) -> Run:
+        """This method works on theta itself, as the paper does."""
+        raw = replace(self.function, basis=fastest_form(self.problem.features))
+        search = Search(raw, self.problem.p, partial(gradient_descent, steps=self.steps), self.watch)
+        first = np.zeros(self.problem.n_features) if self.theta0 is None else self.theta0
+        if schedule:
+            return search.direct(first, partial(scheduled_descent, steps=self.steps, schedule=schedule))
+        if self._is_local:
+            return search.direct(first, partial(search.descent, tolerance=0.0))
+        others = map(self.theta, itertools.islice(self._points("gradient"), 1, None))
+        return search.best_of(itertools.chain([first], others))
+
+    def cvxpy(self) -> Run:
+        from lpmdp.solvers.residual.convex_concave import convex_concave_descent
+
+        search, descent = self._search(None), partial(convex_concave_descent, steps=self.steps)
+        if self.theta0 is None and self.starts is None and self.problem.p in (1, math.inf):
+            # Each step is a convex program, so the cheaper method looks for the basin.
+            return search.direct(self.newton().point.x, descent)
+        return min(
+            (search.direct(x, descent) for x in self._points("cvxpy")), key=lambda run: run.point.value
+        )
+
+    def globally(self, gap: float, time_limit: float) -> tuple[Run, float]:
+        from lpmdp.solvers.residual.branch_and_bound import branch_and_bound
+
+        run = self.newton()
+        if self.problem.mdp.n_pairs == self.problem.mdp.n_states:  # one action: the residual is linear
+            slopes = self.function.jacobian(self.function.basis)
+            bound = project(
+                -self.problem.mdp.rewards, slopes, self.problem.p, self.problem.weights
+            ).lower_bound
+            return run._replace(
+                converged=run.point.value - bound
+                <= gap * run.point.value + 100 * self.function.noise(run.point)
+            ), bound
+        history = list(run.history)
+
+        def polish(x: Array) -> Point:
+            point = self._polish(x).point
+            history.append(point.value)
+            return point
+
+        best, lower, closed = branch_and_bound(
+            self.function, Norm(self.problem.p), run.point, polish, gap, time_limit
+        )
+        return Run(best, closed, history), lower
+
+
+def minimize_residual(
+    problem: Problem,
+    method: str = "newton",
+    theta0: Any = None,
+    starts: int | None = None,
+    seed: Seed = 0,
+    *,
+    step: float | Schedule | None = None,
+    max_iterations: int = 20_000,
+    gap: float = 1e-4,
+    time_limit: float = 60.0,
+    callback: Callable[[Array], None] | None = None,
+) -> Minimum:
+    """Minimise J_p(theta) = |F Q - Q|_pw with Q = features @ theta. J_p is not convex.
+
+    Parameters
+    ----------
+    method
+        "newton", "lbfgs", "gradient" (the paper's Algorithm 1), "cvxpy" (convex-concave descent) or
+        "global" (branch and bound). "gradient" and "lbfgs" need 1 < p < inf.
+    theta0, starts
+        The first start (0 by default), and the number of starts: 1 if `theta0` is given, else up to 32.
+    step
+        For "gradient": a constant step, or a function from the iteration to it. It runs one start.
+    max_iterations
+        The most steps that a start takes on J_p itself.
+    gap, time_limit
+        For "global": the relative gap to close, and the seconds after which it returns the gap it has.
+    callback
+        Called with theta at every step of every start.
+
+    A method that stops early returns `converged=False` and gives a `ConvergenceWarning`.
+
+    Examples
+    --------
+    >>> from lpmdp import examples
+    >>> round(minimize_residual(examples.showcase(p=80)).residual, 6)
+    1.410382
+    """
+    method = as_choice("method", method, METHODS)
+    if method in ("gradient", "lbfgs") and problem.p in (1, math.inf):
+        raise InputError(f"method '{method}' needs 1 < p < inf; at p = {problem.p:g} use 'cvxpy' or 'newton'")
+    if step is not None and method != "gradient":
+        raise InputError(f"step is for method 'gradient', not '{method}'")
+    theta0 = None if theta0 is None else problem.as_theta("theta0", theta0)
+    starts = None if starts is None else as_count("starts", starts)
+    minimiser = _Minimiser(problem, theta0, starts, seed, as_count("max_iterations", max_iterations))
+    minimiser.watch, lower = callback, 0.0
+    if not len(minimiser.first):  # every feature is 0
+        value = problem.residual(theta := np.zeros(problem.n_features))
+        return Minimum(theta, value, True, method, np.array([value]), value if method == "global" else 0.0)
+
+    if method == "gradient":
+        constant = None if step is None or callable(step) else as_positive("step", step)
+        run = minimiser.gradient(step if callable(step) else constant and (lambda _: constant))
+    elif method == "global":
+        run, lower = minimiser.globally(as_positive("gap", gap, 1), as_positive("time_limit", time_limit))
+    else:
+        run = getattr(minimiser, method)()
+    theta = run.point.x if method == "gradient" else minimiser.theta(run.point.x)
+    residual = problem.residual(theta)
+    if not run.converged:
+        advice = (
+            f"the global minimum is at least {lower:.7g}" if method == "global" else "it may not be a minimum"
+        )
+        warnings.warn(f"'{method}' stopped early at residual {residual:.7g}: {advice}", ConvergenceWarning, 2)
+    return Minimum(theta, residual, run.converged, method, np.array(run.history), min(lower, residual))

@@ -1,0 +1,58 @@
+"""Starting points for the minimisers, made from the model and the features alone."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from lpmdp.matrices import Array, sup
+from lpmdp.solvers.newton import Norm, newton_step
+from lpmdp.solvers.residual.objective import BellmanResidual
+
+
+def default_count(method: str, function: BellmanResidual) -> int:
+    """Many starts where they are cheap, and where local minima are common: on small problems."""
+    pairs, columns = function.basis.shape
+    if function.mdp.n_pairs == function.mdp.n_states or function.mdp.discount == 0:
+        return 1  # the objective is convex
+    if method != "newton":
+        return 4 if pairs <= 5000 and method != "cvxpy" else 2
+    if pairs == columns:
+        return 2  # the Jacobian is invertible, so the only stationary point is the exact solution
+    return 32 if pairs <= 200 else 12 if pairs <= 1000 else 5 if pairs <= 20_000 else 2
+
+
+def policy_iteration_start(function: BellmanResidual, x: Array) -> Array:
+    """The best of some full Gauss-Newton steps: each fits the last one's policy by least squares.
+
+    They may raise the residual on the way, which lets them leave a poor basin. With features that span
+    everything this is policy iteration.
+    """
+    norm = Norm(2.0)
+    best = point = norm.at(function, x)
+    patience = 30 + function.mdp.n_states if function.basis.shape[1] == function.mdp.n_pairs else 4
+    misses = 0
+    while misses < patience and 0 < point.value < 1e100:
+        gradient, hessian = function.derivatives(point, *norm.expansion(point), exact=False)
+        point = norm.at(function, point.x + newton_step(gradient, hessian))
+        misses = (
+            0 if point.value < 0.7 * best.value else misses + (patience if function.is_solved(best) else 1)
+        )
+        best = point if point.value < best.value else best
+    return best.x
+
+
+def starting_points(
+    method: str, function: BellmanResidual, first: Array, rng: np.random.Generator
+) -> Iterator[Array]:
+    """`first`, the policy-iteration start, and then random points at every scale that Q can have."""
+    yield first
+    if method not in ("gradient", "lbfgs"):  # a first-order method's result must be its own work
+        yield policy_iteration_start(function, first)
+    mdp = function.mdp
+    reward = sup(mdp.rewards) + function.temperature * math.log(mdp.n_actions)
+    while True:
+        direction = rng.standard_normal(len(first))
+        direction *= reward * (3 * mdp.horizon) ** rng.random() / sup(function.basis @ direction)
+        yield direction
+        yield -direction
