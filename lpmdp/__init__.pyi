@@ -14,3 +14,7 @@ from .loading import load as load
 from .loading import load_features as load_features
 from .loading import load_vector as load_vector
 from .loading import load_weights as load_weights
+from . import guarantees as guarantees
+from . import sampling as sampling
+from .transitions import Counts as Counts
+from .transitions import Transitions as Transitions

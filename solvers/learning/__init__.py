@@ -1,0 +1,1 @@
+"""Planning and policy evaluation from sampled transitions, one file a method."""

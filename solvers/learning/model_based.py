@@ -1,0 +1,103 @@
+"""Models estimated from counts: the tabular one of (4.25), and the linear class."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lpmdp.arguments import as_choice, as_discount
+from lpmdp.errors import InputError
+from lpmdp.limits import check_size
+from lpmdp.matrices import Matrix, dense, scale_rows
+from lpmdp.mdp import MDP
+from lpmdp.problem import pair_features
+from lpmdp.span import Span
+from lpmdp.transitions import Counts, Data, as_counts
+
+UNVISITED = ("pessimistic", "optimistic", "zero", "error")
+
+
+def estimate_mdp(
+    transitions: Data, discount: float, *, features: Any = None, unvisited: str = "pessimistic"
+) -> MDP:
+    """The model with Phat = count(s, a, s') / count(s, a), and each pair's mean reward.
+
+    Parameters
+    ----------
+    features
+        Fit the linear class P(s' | s, a) = phi(s, a).psi(s'), R = phi(s, a).theta instead, by least
+        squares. Negative probabilities are then set to 0, and each row is scaled to sum to 1.
+    unvisited
+        A pair with no sample stays in its state. It pays the least reward seen ("pessimistic"), the
+        greatest ("optimistic") or 0 ("zero"). "error" refuses such data. The linear class extrapolates,
+        and falls back on this only where it predicts no successor.
+
+    Examples
+    --------
+    >>> from lpmdp.transitions import Transitions
+    >>> data = Transitions.from_arrays([0, 0, 1], [0, 0, 0], [1.0, 2.0, 0.0], [0, 1, 1])
+    >>> estimate_mdp(data, discount=0.9).rewards
+    array([1.5, 0. ])
+    """
+    counts, discount = as_counts(transitions), as_discount(discount)
+    full = completed(counts, unvisited)
+    successors = scale_rows(full.tallies, 1 / full.visits)
+    data = replace(full.space.to_data(), successors=successors, rewards=None, transition_rewards=full.rewards)
+    model = MDP.from_data(data, discount)
+    return model if features is None else _linear_model(model, counts, pair_features(model, features))
+
+
+def unvisited_reward(counts: Counts, unvisited: str) -> float:
+    """What a pair with no sample is taken to pay."""
+    if as_choice("unvisited", unvisited, UNVISITED) == "error" and counts.unvisited.any():
+        first = counts.space.pair_name(int(counts.unvisited.argmax()))
+        raise InputError(f"{counts.unvisited.sum():,} pairs have no sample; the first is {first}")
+    seen = [*counts.reward_range, *([0.0] if counts.ends.any() else [])]
+    return {"pessimistic": min(seen), "optimistic": max(seen)}.get(unvisited, 0.0)
+
+
+def completed(counts: Counts, unvisited: str) -> Counts:
+    """The counts, with one made-up sample for each pair that has none."""
+    reward, matrix = unvisited_reward(counts, unvisited), counts.tallies
+    if not len(empty := np.flatnonzero(counts.visits == 0)):
+        return counts
+    at = matrix.indptr[empty]
+    pointers = np.concatenate([[0], np.cumsum(np.maximum(np.diff(matrix.indptr), 1))])
+    entries = np.insert(matrix.data, at, 1), np.insert(matrix.indices, at, counts.space.pair_states[empty])
+    rewards = np.insert(counts.rewards, at, np.where(counts.end_pairs[empty], 0.0, reward))
+    return replace(
+        counts, tallies=sparse.csr_array((*entries, pointers), shape=matrix.shape), rewards=rewards
+    )
+
+
+def _linear_model(model: MDP, counts: Counts, features: Matrix) -> MDP:
+    rows = np.flatnonzero(counts.visits)
+    span = Span(features[rows], np.sqrt(counts.visits[rows] / len(counts)))
+    rewards = features @ span.theta(span.least_squares(span.scale * model.rewards[rows]))
+    psi = _fit_columns(span, scale_rows(model.successors[rows], span.scale))
+    widths = np.minimum((features != 0) @ np.diff(psi.indptr).astype(float), model.n_states)
+    check_size("transitions", widths.sum(), "the linear model")
+    fitted = sparse.csr_array(features @ (psi if sparse.issparse(features) else dense(psi))).maximum(0)
+    totals = fitted.sum(axis=1)
+    usable = (totals > 1e-9) & ~counts.end_pairs
+    successors = scale_rows(fitted, usable / np.maximum(totals, 1e-9)) + scale_rows(
+        model.successors, 1.0 * ~usable
+    )
+    successors.sum_duplicates()
+    rewards = np.where(usable, rewards, model.rewards)
+    return MDP.from_data(
+        replace(model.to_data(), successors=successors, rewards=rewards, transition_rewards=None)
+    )
+
+
+def _fit_columns(span: Span, targets: Matrix) -> Matrix:
+    """The least-squares coefficients of every column of a sparse matrix, as a sparse matrix."""
+    placing = sparse.eye_array(span.features.shape[1], format="csc")
+    result = sparse.csr_array((placing.shape[0], targets.shape[1]))
+    for block in span.blocks:
+        moments = (targets[block.rows].T @ block.basis).T
+        if block.starts is None:
+            moments = np.linalg.solve(block.gram, dense(moments))
+        result = result + placing[:, block.columns] @ sparse.csr_array(block.lift @ moments)
+    return sparse.csr_array(result)

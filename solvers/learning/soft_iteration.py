@@ -1,0 +1,95 @@
+"""Approximate soft policy iteration, (4.35): mirror descent in every state."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lpmdp.arguments import as_count, as_positive
+from lpmdp.bellman import reduce_actions, values_and_policy
+from lpmdp.errors import InputError
+from lpmdp.guarantees import mirror_step_size
+from lpmdp.limits import check_size
+from lpmdp.matrices import Array
+from lpmdp.mdp import MDP
+from lpmdp.solvers.evaluation import evaluate_policy
+
+
+def mirror_policies(mdp: MDP, gains: Array, step_size: float) -> Iterator[Array]:
+    """By pair: pi_0 uniform, and pi_{k+1} in proportion to pi_k exp(step_size * gains[k]).
+
+    Row k of `gains` is read only after pi_k has been given, so the caller may fill it in then.
+    """
+    totals = np.zeros(mdp.n_pairs)
+    for gain in gains:
+        yield values_and_policy(mdp, totals, 1 / step_size)[1]
+        totals += gain - reduce_actions(mdp, np.maximum, gain)[mdp.pair_states]
+
+
+@dataclass(frozen=True, eq=False)
+class SoftIteration:
+    """A run of soft policy iteration: the estimates Q_0..Q_K, one a row, and the step size."""
+
+    space: MDP = field(repr=False)
+    estimates: Array = field(repr=False)
+    step_size: float
+
+    @cached_property
+    def policies(self) -> Array:
+        """pi_0..pi_K by pair, one a row."""
+        return np.array(list(mirror_policies(self.space, self.estimates, self.step_size)))
+
+    @property
+    def policy(self) -> Array:
+        """Probabilities (S, A) of the last policy."""
+        return self.space.table(self.policies[-1])
+
+    @property
+    def q(self) -> Array:
+        """The estimate of the last policy's Q-function."""
+        return np.asarray(self.estimates[-1])
+
+
+def soft_policy_iteration(
+    mdp: MDP,
+    iterations: int,
+    evaluator: Callable[[Array], Any] | None = None,
+    *,
+    step_size: float | None = None,
+    clip: bool = True,
+) -> SoftIteration:
+    """For k = 0..K: estimate Q_k of pi_k, then let pi_{k+1} be in proportion to pi_k exp(alpha Q_k).
+
+    Parameters
+    ----------
+    mdp
+        With an evaluator, only its pairs, discount and range of rewards are used, so an estimated
+        model will do.
+    evaluator
+        From probabilities (S, A) to a Q-function, or to a result with `q`. By default exact.
+    step_size
+        alpha. By default sqrt(8 ln A / (K + 1)) / (h span(R)), which makes the regret bound least.
+        That is cautious: a larger step often gives a better last policy.
+    clip
+        Clip the estimates to [h min R, h max R], where every true value lies.
+
+    Examples
+    --------
+    >>> soft_policy_iteration(MDP([[[1], [1]]], [[1, 0]], 0.5), 2, step_size=np.log(3)).policy.round(6)
+    array([[0.9, 0.1]])
+    """
+    rounds = as_count("iterations", iterations, 0) + 1
+    check_size("array entries", 2 * rounds * mdp.n_pairs, "the estimates and policies of all rounds")
+    if evaluator is not None and not callable(evaluator):
+        raise InputError(f"evaluator must be a function from a policy to a Q-function, not {evaluator!r}")
+    low, high = mdp.horizon * float(mdp.rewards.min()), mdp.horizon * float(mdp.rewards.max())
+    if step_size is None:
+        step_size = mirror_step_size(int(mdp.action_counts.max()), rounds, high - low)
+    step_size, estimates = as_positive("step_size", step_size), np.zeros((rounds, mdp.n_pairs))
+    for k, odds in enumerate(mirror_policies(mdp, estimates, step_size)):
+        found = evaluator(mdp.table(odds)) if evaluator else evaluate_policy(mdp, mdp.table(odds))
+        q = mdp.by_pair(f"the estimate of round {k}", getattr(found, "q", found))
+        estimates[k] = np.clip(q, low, high) if clip else q
+    return SoftIteration(mdp, estimates, step_size)

@@ -1,0 +1,88 @@
+"""What the methods share: the value of a next state, and the form of a result."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from lpmdp.arguments import as_number
+from lpmdp.bellman import policy_values, reduce_actions, state_values, values_and_policy
+from lpmdp.matrices import Array, Indices
+from lpmdp.mdp import MDP
+from lpmdp.policies import as_policy, greedy_policy
+
+
+def evaluated_policy(space: MDP, policy: Any) -> Array:
+    """A policy by pair. None and "uniform" are the uniform one."""
+    return as_policy(space, None if isinstance(policy, str) and policy == "uniform" else policy)
+
+
+class Target:
+    """The V in a target y = r + discount * V(s').
+
+    With no policy it is the hard or soft maximum of Q, as in (4.9). With one it is that policy's mean of
+    Q, as in (4.10), plus temperature times its entropy.
+    """
+
+    def __init__(self, space: MDP, policy: Any = None, temperature: float = 0.0) -> None:
+        self.space, self.temperature = space, as_number("temperature", temperature, 0, 1e100)
+        self.odds = None if policy is None else evaluated_policy(space, policy)
+        soft = self.odds is not None and self.temperature > 0
+        self._bonus = self.temperature * reduce_actions(space, np.add, entr(self.odds)) if soft else 0.0
+
+    def values(self, q: Array) -> Array:
+        """V, by state."""
+        if self.odds is None:
+            return state_values(self.space, q, self.temperature)
+        return policy_values(self.space, self.odds, q) + self._bonus
+
+    def policy(self, q: Array) -> Array:
+        """The derivative of V by pair, which is the policy that the target follows."""
+        return values_and_policy(self.space, q, self.temperature)[1] if self.odds is None else self.odds
+
+    def end_values(self, discount: float) -> Array:
+        """By pair, the Q of a state that absorbs with reward 0: only the entropy bonus is left."""
+        return discount / (1 - discount) * self.values(np.zeros(self.space.n_pairs))[self.space.pair_states]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A Q-function learned from data.
+
+    Attributes
+    ----------
+    q
+        By pair.
+    history
+        One number a round: the largest change of Q, or for a minimiser its loss.
+    theta
+        The coefficients, for a linear class.
+    diverged
+        Whether Q grew to a thousand times the size that any value of the data's rewards can have.
+    converged
+        False if a minimiser stopped before its stopping test was met.
+    """
+
+    target: Target = field(repr=False)
+    q: Array
+    history: Array = field(repr=False)
+    theta: Array | None = None
+    diverged: bool = False
+    converged: bool = True
+
+    @cached_property
+    def policy(self) -> Array:
+        """Probabilities (S, A): the greedy or Boltzmann policy of `q`, or the one that was evaluated."""
+        return self.target.space.table(self.target.policy(self.q))
+
+    @cached_property
+    def greedy(self) -> Indices:
+        """The best action in each state."""
+        return greedy_policy(self.target.space, self.q)
+
+    @cached_property
+    def v(self) -> Array:
+        """The value of each state."""
+        return self.target.values(self.q)

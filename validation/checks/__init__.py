@@ -1,0 +1,1 @@
+"""Checks of published statements against exact values."""
