@@ -18,3 +18,5 @@ from . import guarantees as guarantees
 from . import sampling as sampling
 from .transitions import Counts as Counts
 from .transitions import Transitions as Transitions
+from .logs import load_transitions as load_transitions
+from .logs import load_policy as load_policy

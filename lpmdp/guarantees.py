@@ -73,7 +73,7 @@ def samples_needed(
     the logarithms of `confidence_radii`. The promise holds with probability 1 - delta.
 
     >>> samples_needed(10, 40, discount=0.9, width=1.0, accuracy=0.5)
-    1137268
+    1137065
     """
     loss_at_one = 2 * simulation_bound(confidence_radii(n_states, n_pairs, 1, width, delta), discount, width)
     if (ratio := loss_at_one / as_positive("accuracy", accuracy)) > 1e150:

@@ -213,23 +213,23 @@ def _positions(name: str, values: Any, length: int, labels: Labels | None) -> In
 def _tally(
     space: MDP, ends: Mask, pairs: Indices, next_states: Indices, rewards: Array, repeats: Any = None
 ) -> Counts:
-    keys = pairs.astype(np.int64, copy=False) * space.n_states + next_states
-    if space.n_pairs * space.n_states <= 4 * len(keys):  # a table of every key is cheaper than a sort
-        seen = np.bincount(keys) > 0
-        distinct, groups = np.flatnonzero(seen), (np.cumsum(seen) - 1)[keys]
-    else:
-        distinct, groups = np.unique(keys, return_inverse=True)
-    tallies = np.bincount(groups, repeats).astype(float)
+    groups, keys = pairs.astype(np.int64, copy=False) * space.n_states, None
+    groups += next_states
+    if space.n_pairs * space.n_states > 4 * len(groups):  # a table of every key would cost more than a sort
+        keys, groups = np.unique(groups, return_inverse=True)
+    tallies = np.bincount(groups, repeats)
     # Deviations from one member of each group keep a constant reward exact.
-    anchors = np.empty(len(distinct))
-    anchors[groups] = rewards
-    deviations = rewards - anchors[groups]
-    weighted = deviations if repeats is None else deviations * repeats
-    shifts = np.bincount(groups, weighted) / tallies
-    scatter = max(float(weighted @ deviations - tallies @ shifts**2), 0.0)
-    rows, columns = np.divmod(distinct, space.n_states)
+    means, seen, scatter = np.empty(len(tallies)), np.flatnonzero(tallies), 0.0
+    means[groups] = rewards
+    deviations = means.take(groups)
+    np.subtract(rewards, deviations, out=deviations)
+    tallies, means = tallies[seen].astype(float), means[seen]
+    if varied := deviations.any():
+        weighted = deviations if repeats is None else deviations * repeats
+        shifts = np.bincount(groups, weighted)[seen] / tallies
+        means, scatter = means + shifts, max(float(weighted @ deviations - tallies @ shifts**2), 0.0)
+    extremes = rewards if varied else means
+    rows, columns = np.divmod(seen if keys is None else keys, space.n_states)
     entries = tallies, columns, np.searchsorted(rows, np.arange(space.n_pairs + 1))
     matrix = sparse.csr_array(entries, shape=(space.n_pairs, space.n_states))
-    return Counts(
-        space, ends, matrix, anchors + shifts, scatter, (float(rewards.min()), float(rewards.max()))
-    )
+    return Counts(space, ends, matrix, means, scatter, (float(extremes.min()), float(extremes.max())))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lpmdp.arguments import as_choice, as_count
-from lpmdp.matrices import Array
+from lpmdp.matrices import EPS, Array
 from lpmdp.mdp import MDP
 from lpmdp.solvers.learning.fitted import fitted_q_iteration
 from lpmdp.solvers.learning.model_based import estimate_mdp
@@ -93,7 +93,8 @@ class Outcome(NamedTuple):
 def _plan(job: Job) -> Outcome:
     model = estimate_mdp(job.data, job.discount, **job.given("features unvisited"))
     target = Target(job.data.space, job.options.policy, job.options.temperature)
-    found = Estimate(target, fixed_point(model, target).q, np.zeros(0))
+    q = np.where(as_counts(job.data).end_pairs, target.end_values(job.discount), fixed_point(model, target).q)
+    found = Estimate(target, q, np.zeros(0))
     if job.truth is None:
         return Outcome(found)
     lemma = check_model_difference(job.truth, model, found.policy)
@@ -103,7 +104,7 @@ def _plan(job: Job) -> Outcome:
 def _fit(job: Job) -> Outcome:
     options = job.options
     cheap = options.regressor is None and options.p == 2
-    rounds = job.rounds(steps_to_forget(job.discount, 1e-9 if cheap else 1e-4))
+    rounds = job.rounds(steps_to_forget(job.discount, EPS if cheap else 1e-4))
     trace = None if job.truth is None else ErrorTrace(job.truth, options.policy, options.temperature)
     given = job.given("features regressor p policy temperature unvisited")
     found = fitted_q_iteration(job.data, job.discount, rounds, callback=trace, **given)

@@ -16,7 +16,7 @@ from lpmdp.solvers.evaluation import evaluate_policy
 from lpmdp.solvers.exact import solve
 from lpmdp.solvers.learning.model_based import estimate_mdp, unvisited_reward
 from lpmdp.solvers.learning.targets import Estimate
-from lpmdp.transitions import Counts, Data, as_counts, require_same_pairs
+from lpmdp.transitions import Counts, Data, as_counts, blank_model, require_same_pairs
 from lpmdp.validation.checks.notes.chance import judge_failure_rate, missed, on_one_draw
 from lpmdp.validation.checks.notes.models import check_radii
 from lpmdp.validation.checks.notes.propagation import check_greedy_loss, fixed_point
@@ -119,7 +119,8 @@ def learn_from_log(
     if mdp is not None:
         require_same_pairs(mdp, counts.space, "the model and the log (read it with like=mdp)")
         mdp = mdp if discount is None else mdp.with_discount(discount)
-        transitions, width = replace(transitions, space=mdp), max(width, sampling.reward_width(mdp))
+        transitions = replace(transitions, space=blank_model(mdp.to_data()))  # for the model's start
+        width = max(width, sampling.reward_width(mdp))
     if reward_width is not None:
         width = max(width, as_number("reward_width", reward_width, width * (1 - 1e-12)))
     if mdp is None:
@@ -183,10 +184,11 @@ def _report(method: str, learner: Learner, job: Job, premises: _Premises, notes:
         loss, judged = _loss(truth, found, bound, delta)
         checks = judged + checks
     trivial = width / (1 - job.discount)
+    ends = np.zeros(found.target.space.n_states, bool) if job.data is None else job.data.ends
     figures = loss, bound, planning, trivial, q_error
     remarks = *notes, *_result_notes(found, bound, trivial)
     return LearningReport(
-        method, job.discount, found, samples, delta, *figures, radii, cover, checks, remarks
+        method, job.discount, found, samples, delta, *figures, radii, cover, checks, remarks, ends
     )
 
 

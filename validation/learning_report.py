@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from lpmdp.guarantees import ModelError
+from lpmdp.guarantees import ModelError, samples_needed
 from lpmdp.matrices import Array
 from lpmdp.mdp import MDP
 from lpmdp.solvers.learning.targets import Estimate
+from lpmdp.transitions import Mask
 from lpmdp.validation.display import Displayed, Heading, Part, Table, check_parts
 from lpmdp.validation.verdicts import Check
 
@@ -51,6 +52,7 @@ class LearningReport(Displayed):
     radii_cover: bool | None
     checks: tuple[Check, ...]
     notes: tuple[str, ...]
+    ends: Mask
 
     @property
     def space(self) -> MDP:
@@ -67,12 +69,18 @@ class LearningReport(Displayed):
         """Probabilities (S, A) of the policy whose loss is given."""
         return self.estimate.policy
 
-    def _states(self, most: int) -> list[tuple[Any, Any, float, float]]:
-        """Label, likeliest action, its probability, and estimated value."""
-        space, policy, values = self.space, self.policy[:most], self.estimate.v
+    def samples_needed(self, accuracy: float) -> int:
+        """Generative samples a pair that promise model-based planning a loss of at most `accuracy`."""
+        space, width = self.space, self.trivial_bound * (1 - self.discount)
+        return samples_needed(space.n_states, space.n_pairs, self.discount, width, accuracy, self.delta)
+
+    def _states(self, most: int) -> list[tuple[Any, ...]]:
+        """Label, likeliest action, its probability, and estimated value. An episode's end has no action."""
+        states, actions, policy = self.space.state_labels, self.space.action_labels, self.policy[:most]
+        choices = zip(policy.argmax(axis=1).tolist(), policy.max(axis=1).tolist(), strict=True)
         return [
-            (space.state_labels[s], space.action_labels[action], float(policy[s, action]), float(values[s]))
-            for s, action in enumerate(policy.argmax(axis=1))
+            (states[s], *((None, None) if self.ends[s] else (actions[a], chance)), float(self.estimate.v[s]))
+            for s, (a, chance) in enumerate(choices)
         ]
 
     def parts(self) -> list[Part]:
@@ -99,7 +107,7 @@ class LearningReport(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """The fields, for JSON. `policy` gives the likeliest action of each state, by label."""
         states = self._states(self.space.n_states)
-        return {name: value for name, value in vars(self).items() if name != "estimate"} | {
+        return {name: value for name, value in vars(self).items() if name not in ("estimate", "ends")} | {
             "radii": None if self.radii is None else self.radii._asdict(),
             "checks": [check.to_dict() for check in self.checks],
             "diverged": self.estimate.diverged,

@@ -11,7 +11,7 @@ from lpmdp.bellman import policy_matrix
 from lpmdp.errors import ConvergenceWarning
 from lpmdp.features import tabular
 from lpmdp.limits import check_size
-from lpmdp.matrices import EPS, Array, Matrix, dense, fastest_form, scale_rows, sup
+from lpmdp.matrices import EPS, Array, Matrix, dense, fastest_form, scale_rows, sup, weighted_gram
 from lpmdp.problem import pair_features
 from lpmdp.solvers.learning.model_based import completed
 from lpmdp.solvers.learning.targets import Estimate, Target
@@ -32,9 +32,19 @@ class _Loss:
         ahead = self.discount * target.values(q)[self.counts.tallies.indices]
         return np.asarray(self.roots * (q[self.counts.entry_pairs] - self.counts.rewards - ahead))
 
-    def jacobian(self, target: Target, q: Array, basis: Matrix) -> Matrix:
-        ahead = self.discount * (policy_matrix(target.space, target.policy(q)) @ basis)
-        return scale_rows(basis[self.counts.entry_pairs] - ahead[self.counts.tallies.indices], self.roots)
+    def newton_system(
+        self, target: Target, q: Array, residuals: Array, basis: Matrix
+    ) -> tuple[Matrix, Array]:
+        """The convex part of the Hessian, and the descent direction, both halved and in the basis."""
+        space, odds, successors = target.space, target.policy(q), self.counts.tallies.indices
+        means = policy_matrix(space, odds) @ basis
+        slopes = scale_rows(basis[self.counts.entry_pairs] - self.discount * means[successors], self.roots)
+        hessian = slopes.T @ slopes
+        if target.odds is None and target.temperature:  # without this curvature, steps zigzag along ties
+            pull = -self.discount * np.bincount(successors, self.roots * residuals, space.n_states)
+            weights = np.maximum(pull, 0)[space.pair_states] * odds / target.temperature
+            hessian = hessian + weighted_gram(basis - means[space.pair_states], weights)
+        return hessian, -(slopes.T @ residuals)
 
 
 def sampled_bellman_loss(
@@ -57,7 +67,7 @@ def minimize_sampled_loss(
     iterations: int = 200,
     unvisited: str = "pessimistic",
 ) -> Estimate:
-    """Minimise `sampled_bellman_loss` over the tabular or a linear class, by Gauss-Newton steps.
+    """Minimise `sampled_bellman_loss` over the tabular or a linear class, by Newton steps.
 
     The loss counts the targets' variance, so where moves are random its minimiser is biased, however
     many samples there are. For a `policy` the loss is quadratic. For control it is not convex, and the
@@ -80,44 +90,52 @@ def minimize_sampled_loss(
         check_size("array entries", len(loss.roots) * basis.shape[1], "the sampled loss's Jacobian")
     width = float(np.ptp(loss.counts.rewards)) or sup(loss.counts.rewards)
     hard = policy is None and temperature == 0 and space.n_pairs > space.n_states
-    stages = [Target(space, None, width * 0.1**k) for k in (1, 2, 3, 5, 7) if hard]
-    point, history = np.zeros(basis.shape[1]), list[float]()
-    for stage in (*stages, target):
-        point, converged = _descend(loss, stage, basis, offset, point, iterations, history)
+    stages = [Target(space, None, width * 0.1**k) for k in range(1, 8) if hard]
+    search = _Search(loss, basis, offset)
+    for stage in stages:
+        search.descend(stage, iterations, tolerance=1e-6)
+    converged = search.descend(target, iterations, tolerance=1e-9)
     if not converged:
         message = f"the sampled loss was still falling after {iterations} steps; raise iterations"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    theta = None if features is None else span.theta(span.split(point))
-    losses = np.array(history) + counts.scatter / len(loss.counts)
-    return Estimate(target, offset + basis @ point, losses, theta, converged=converged)
+    theta = None if features is None else span.theta(span.split(search.point))
+    losses = np.array(search.history) + counts.scatter / len(loss.counts)
+    return Estimate(target, search.q, losses, theta, converged=converged)
 
 
-def _descend(
-    loss: _Loss, target: Target, basis: Matrix, offset: Array, point: Array, steps: int, history: list[float]
-) -> tuple[Array, bool]:
-    residuals = loss.residuals(target, offset + basis @ point)
-    length = 1.0
-    for _ in range(steps):
-        history.append(value := float(residuals @ residuals))
-        q = offset + basis @ point
-        direction = _least_squares(loss.jacobian(target, q, basis), -residuals)
-        change, length = basis @ direction, min(4 * length, 1.0)
-        while (trial := loss.residuals(target, q + length * change)) @ trial >= value:
-            if (length := length / 2) * sup(change) <= EPS * sup(q) or length < 1e-15:
-                return point, True
-        point, residuals = point + length * direction, trial
-        if value - trial @ trial <= 1e-9 * value:
-            history.append(float(trial @ trial))
-            return point, True
-    return point, False
+class _Search:
+    """Damped Newton steps on Q = offset + basis @ point."""
+
+    def __init__(self, loss: _Loss, basis: Matrix, offset: Array) -> None:
+        self.loss, self.basis, self.q = loss, basis, offset
+        self.point: Array = np.zeros(basis.shape[1])
+        self.history: list[float] = []
+
+    def descend(self, target: Target, steps: int, tolerance: float) -> bool:
+        """Go on until a step lowers the loss by less than this share. False if the steps run out first."""
+        residuals, length = self.loss.residuals(target, self.q), 1.0
+        self.history.append(value := float(residuals @ residuals))
+        for _ in range(steps):
+            system = self.loss.newton_system(target, self.q, residuals, self.basis)
+            direction = _solve(*system, accuracy=min(1e3 * tolerance, 1e-2))
+            change, length = self.basis @ direction, min(4 * length, 1.0)
+            while (residuals := self.loss.residuals(target, self.q + length * change)) @ residuals >= value:
+                if (length := length / 2) * sup(change) <= EPS * sup(self.q) or length < 1e-15:
+                    return True
+            self.point, self.q = self.point + length * direction, self.q + length * change
+            before, value = value, float(residuals @ residuals)
+            self.history.append(value)
+            if before - value <= tolerance * before:
+                return True
+        return False
 
 
-def _least_squares(matrix: Matrix, right: Array) -> Array:
-    if sparse.issparse(matrix) and matrix.shape[1] > _DIRECT_UNKNOWNS:
-        from scipy.sparse.linalg import lsmr
-
-        return np.asarray(lsmr(matrix, right, atol=1e-10, btol=1e-10, maxiter=10 * matrix.shape[1])[0])
-    gram = dense(matrix.T @ matrix)
+def _solve(gram: Matrix, moments: Array, accuracy: float) -> Array:
     # A ridge at rounding level leaves alone the directions that the data do not see.
-    gram.flat[:: len(gram) + 1] += 64 * EPS * gram.max(initial=0) + 1e-300
-    return np.asarray(np.linalg.solve(gram, matrix.T @ right))
+    ridge = 64 * EPS * gram.diagonal().max(initial=0) + 1e-300
+    if sparse.issparse(gram) and len(moments) > _DIRECT_UNKNOWNS:
+        from scipy.sparse.linalg import cg
+
+        gram = gram + ridge * sparse.eye_array(len(moments))
+        return np.asarray(cg(gram, moments, rtol=accuracy, M=sparse.diags_array(1 / gram.diagonal()))[0])
+    return np.asarray(np.linalg.solve(dense(gram) + ridge * np.eye(len(moments)), moments))

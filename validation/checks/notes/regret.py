@@ -82,7 +82,7 @@ def check_regret(mdp: MDP, run: SoftIteration, distribution: Any = None) -> Find
     require_same_pairs(mdp, run.space, "the model and the run")
     rounds, best = len(run.estimates), solve(mdp)
     sums, coverage, error = _decompose(mdp, run, best.policy, pair_distribution(mdp, distribution))
-    regret, a, b, c = sums
+    (regret, a, b, c), slack = sums, sum(map(radius, sums))
     span = max(
         sup(reduce_actions(mdp, np.maximum, q) - reduce_actions(mdp, np.minimum, q)) for q in run.estimates
     )
@@ -91,15 +91,15 @@ def check_regret(mdp: MDP, run: SoftIteration, distribution: Any = None) -> Find
     )
     evaluating = guarantees.evaluation_regret_bound(mdp.discount, rounds, coverage, error)
 
-    def if_covered(name: str, statement: str, left: Interval, bound: float) -> Check:
+    def if_covered(name: str, statement: str, left: Interval, bound: float, noise: float = slack) -> Check:
         if coverage < math.inf:
-            return at_most(name, statement, left, bound, sum(map(radius, sums)))
+            return at_most(name, statement, left, bound, noise)
         reason = "The distribution misses a pair that one of the policies visits, so C is infinite."
         return not_applicable(name, statement, Verdict.PREMISE_UNMET, left, reason)
 
     checks = (
         identity("(4.37)", "Regret = (a) + (b) - (c)", regret, minus(a.plus(b), c)),
-        if_covered("coverage", "h <= C", Interval.around(mdp.horizon, 1e-9 * mdp.horizon), coverage),
+        if_covered("coverage", "h <= C", Interval.around(mdp.horizon, 1e-9 * mdp.horizon), coverage, 0.0),
         if_covered(
             "(4.38)",
             "|(b)| + |(c)| <= 2 (K + 1) C ebar",
