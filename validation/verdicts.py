@@ -53,10 +53,13 @@ class Check:
         return dict(vars(self))
 
 
-def compare_sides(left: Interval, right: Interval, excess: float = 1.0) -> tuple[Verdict, str]:
+def compare_sides(
+    left: Interval, right: Interval, excess: float = 1.0, value: float | None = None
+) -> tuple[Verdict, str]:
     """Decide left <= right. A violation must exceed `excess` times the right side."""
     if left.high <= right.low:
-        used = f", and {100 * left.middle / right.middle:.3g}% of it is used" if left.low > 0 else ""
+        value = left.middle if value is None else value
+        used = f", and {100 * value / right.middle:.3g}% of it is used" if 0 < value <= right.low else ""
         return Verdict.HOLDS, f"The bound holds{used if right.high < math.inf else ''}."
     if left.high <= right.low + EQUALITY_SLACK * abs(right.low):
         return Verdict.HOLDS, "The bound holds with equality, to 1e-5."
@@ -85,7 +88,9 @@ def judge_identity(name: str, statement: str, left: float, right: float, toleran
     return Check(name, statement, verdict, left, right, explanation, *sides)
 
 
-def not_applicable(name: str, statement: str, verdict: Verdict, left: Interval, explanation: str) -> Check:
+def not_applicable(
+    name: str, statement: str, verdict: Verdict, left: Interval, explanation: str, value: float | None = None
+) -> Check:
     """A statement that gives no bound here."""
-    unbounded = Interval(math.inf, math.inf)
-    return Check(name, statement, verdict, left.middle, math.inf, explanation, left, unbounded)
+    value, unbounded = left.middle if value is None else value, Interval(math.inf, math.inf)
+    return Check(name, statement, verdict, value, math.inf, explanation, left, unbounded)

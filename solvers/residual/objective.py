@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,7 @@ from scipy import sparse
 from lpmdp.bellman import backup, policy_average, values_and_policy
 from lpmdp.matrices import ALL, EPS, Array, Matrix, Rows, row_chunks, sup, take_rows, weighted_gram
 from lpmdp.mdp import MDP
+from lpmdp.problem import Problem
 from lpmdp.solvers.newton import LARGEST_DENSE_HESSIAN, Norm, Point, newton_step
 
 _KINK_SHARE = 0.02  # how much of a stage's width the temperature may take
@@ -116,3 +117,12 @@ class BellmanResidual:
             return False
         gradient, hessian = self.derivatives(point, *norm.expansion(point), exact=True)
         return bool(-gradient @ newton_step(gradient, hessian) <= 1e-7 + self.noise(point) / point.value)
+
+
+def residual_gradient(problem: Problem, theta: Any) -> Array:
+    """The gradient of J_p at theta, by Lemma 14, for 1 < p < inf."""
+    function, norm = (
+        BellmanResidual(problem.mdp, problem.features, problem.temperature, problem.scale),
+        Norm(problem.p),
+    )
+    return function.gradient(norm, norm.at(function, problem.as_theta("theta", theta)))
