@@ -23,3 +23,14 @@ from .learning.soft_iteration import soft_policy_iteration as soft_policy_iterat
 from .learning.targets import Estimate as Estimate
 from .learning.temporal import q_learning as q_learning
 from .learning.temporal import td_evaluation as td_evaluation
+from .lipschitz import Lipschitz as Lipschitz
+from .lipschitz import lipschitz_constant as lipschitz_constant
+from .programs import InfeasibleError as InfeasibleError
+from .programs import UpperFit as UpperFit
+from .programs import approximate_program as approximate_program
+from .programs import exact_program as exact_program
+from .projection.expansion import find_expansion as find_expansion
+from .pvi import Diagnosis as Diagnosis
+from .pvi import Iteration as Iteration
+from .pvi import projected_value_iteration as projected_value_iteration
+from .residual.objective import residual_gradient as residual_gradient

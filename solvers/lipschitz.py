@@ -1,0 +1,129 @@
+"""The exact Lipschitz constant of the Bellman operator in a weighted L_p norm.
+
+With m(s) = min_a w(s, a), it is the discount times the norm of P from |.|_pm to |.|_pw, at any temperature.
+Boyd's power method brackets that norm.
+"""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import optimize, sparse
+
+from lpmdp import bounds
+from lpmdp.arguments import as_exponent, as_number, as_weights
+from lpmdp.bellman import greedy_pairs
+from lpmdp.intervals import Interval
+from lpmdp.matrices import Array, Matrix
+from lpmdp.mdp import MDP
+from lpmdp.norms import weighted_norm
+
+_CLOSED = 1e-10
+_ROUNDING = 1e-13
+
+
+def _log_product(matrix: Matrix, logs: Array) -> Array:
+    """log(M @ exp(logs)), for a matrix with no empty row."""
+    terms, starts = logs[matrix.indices], matrix.indptr[:-1]
+    largest = np.maximum.reduceat(terms, starts)
+    terms = np.exp(terms - np.repeat(largest, np.diff(matrix.indptr))) * matrix.data
+    return np.asarray(largest + np.log(np.add.reduceat(terms, starts)))
+
+
+class _PowerMethod:
+    def __init__(self, mdp: MDP, weights: Array) -> None:
+        self.lightest = greedy_pairs(mdp, -weights)
+        self.reached = np.unique(mdp.successors.indices)
+        self.forward = mdp.successors[:, self.reached]
+        self.backward = sparse.csr_array(self.forward.T)
+        self.weights, self.masses = weights, weights[self.lightest][self.reached]
+        self.steps = int(np.clip(2e8 / mdp.successors.nnz, 50, 20_000))
+
+    def ratio(self, x: Array, p: float) -> float:
+        return weighted_norm(self.forward @ x, p, self.weights) / weighted_norm(x, p, self.masses)
+
+    def bracket(self, p: float) -> tuple[float, float, Array]:
+        """Both ends of the norm of P, and an x over the reached states that attains the lower one."""
+        best = np.ones(len(self.reached))
+        if p == math.inf:
+            return 1.0, 1.0, best
+        inflow = (self.backward @ self.weights) / self.masses
+        spike = 1.0 * (np.arange(len(best)) == inflow.argmax())
+        best = max(best, spike, key=lambda x: self.ratio(x, p))
+        low, high = self.ratio(best, p), math.pow(inflow.max(), 1 / p)
+        logs, log_weights, log_masses = np.zeros(len(best)), np.log(self.weights), np.log(self.masses)
+        for _ in range(self.steps if p > 1 else 0):
+            if high - low <= _CLOSED * high:
+                break
+            pulled = (
+                _log_product(self.backward, log_weights + (p - 1) * _log_product(self.forward, logs))
+                - log_masses
+            )
+            # The second term allows for cancellation between logarithms that have grown large.
+            high = min(high, math.exp(min(((pulled - (p - 1) * logs) / p - 1e-15 * logs).max(), 700)))
+            logs = np.maximum((pulled - pulled.max()) / (p - 1), -1e4)
+            if (value := self.ratio(x := np.exp(logs), p)) > low:
+                low, best = value, x
+        return low, max(low, high), best
+
+
+@dataclass(frozen=True, eq=False)
+class Lipschitz:
+    """The constant lies in [`lower`, `upper`]. The two Q-functions of `witness` attain the lower end."""
+
+    lower: float
+    upper: float
+    paper_rate: float
+    paper_threshold: float
+    witness: tuple[Array, Array] = field(repr=False)
+    mdp: MDP = field(repr=False)
+    weights: Array = field(repr=False)
+
+    @cached_property
+    def threshold_range(self) -> Interval:
+        """Both ends of the least p beyond which the operator contracts. It is 1 if it does at every p."""
+        if bounds.sharp_rate(self.mdp, self.weights, 1) < 1:
+            return Interval(1.0, 1.0)
+        method, goal = _PowerMethod(self.mdp, self.weights), -math.log(self.mdp.discount)
+        ends = [1.0, math.log(bounds.concentration(self.mdp, self.weights)) / goal]
+
+        def excess(inverse: float) -> float:
+            # The log of the norm is convex in 1/p and 0 at 0 (Riesz-Thorin), so each bracket bounds the root.
+            low, high = (math.log(end) for end in method.bracket(1 / inverse)[:2])
+            ends[0] = max(ends[0], min(1.0, low / goal) / inverse)
+            ends[1] = min(ends[1], max(1.0, high / goal) / inverse)
+            return 0.0 if low <= goal <= high or ends[1] - ends[0] <= 1e-9 * ends[1] else low - goal
+
+        if excess(least := 1 / ends[1]) < 0:
+            optimize.brentq(excess, least, 1.0, xtol=1e-300, rtol=1e-10, disp=False)
+        return Interval(min(ends), max(ends))
+
+    @property
+    def threshold(self) -> float:
+        """The operator surely contracts for every p above this."""
+        return self.threshold_range.high
+
+
+def lipschitz_constant(mdp: MDP, p: float, weights: Any = None, temperature: float = 1.0) -> Lipschitz:
+    """The least L with |FQ - FQ'|_pw <= L |Q - Q'|_pw, as a bracket. Only the witness needs `temperature`.
+
+    >>> from lpmdp import examples
+    >>> result = lipschitz_constant(examples.six_state(), p=80)
+    >>> round(result.threshold, 4), round(result.paper_threshold, 4)
+    (13.5134, 48.4451)
+    """
+    p, temperature = as_exponent(p), as_number("temperature", temperature, 0, 1e100)
+    weights = as_weights(None if weights is None else mdp.by_pair("weights", weights), mdp.n_pairs)
+    method = _PowerMethod(mdp, weights)
+    low, high, x = method.bracket(p)
+    # Both policies pick the lightest action everywhere, and the two functions differ there alone.
+    size = max(1.0, temperature, float(np.abs(mdp.rewards).max()))
+    first = np.full(mdp.n_pairs, -size - 50 * temperature)
+    first[method.lightest] = 0.0
+    second = first.copy()
+    second[method.lightest[method.reached]] = size * x
+    ends = mdp.discount * low * (1 - _ROUNDING), mdp.discount * high * (1 + _ROUNDING)
+    paper = bounds.effective_rate(mdp.discount, weights, p).middle, bounds.threshold(mdp.discount, weights)
+    return Lipschitz(*ends, *paper, (first, second), mdp, weights)

@@ -1,0 +1,40 @@
+"""A search for Q-functions that the projection moves apart, which at p = 2 it never does."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lpmdp.arguments import as_generator
+from lpmdp.matrices import Array, Seed, sup
+from lpmdp.problem import Problem
+from lpmdp.solvers.projection.projector import Projector, project
+
+
+class Expansion(NamedTuple):
+    """The projection of `q` is `factor` times as long as `q`, while that of 0 is 0."""
+
+    factor: float
+    q: Array
+
+
+def find_expansion(problem: Problem, seed: Seed = 0, tries: int = 12) -> Expansion:
+    """The largest expansion found.
+
+    If r projects to 0 and f is in the span, f + t r projects to f. The best t makes it as short as possible.
+    """
+    rng, n_pairs = as_generator(seed), problem.mdp.n_pairs
+    projector = Projector.on_span(problem.span, problem.p, "newton")
+    found = []
+    for attempt in range(tries):
+        draw = rng.standard_normal(n_pairs) if attempt % 2 else rng.standard_cauchy(n_pairs)
+        projection = projector(draw)
+        left = draw - projection.fitted
+        inside = (
+            projection.fitted if attempt % 3 else problem.features @ rng.standard_normal(problem.n_features)
+        )
+        q = inside if sup(inside) else draw
+        if sup(left) > 1e-9 * sup(draw) and sup(inside):
+            q = inside - project(inside, left, problem.p, problem.weights, "newton").fitted
+        q = q / np.abs(q).max()
+        found.append(Expansion(problem.norm(projector(q).fitted) / problem.norm(q), q))
+    return max(found, key=lambda expansion: expansion.factor)

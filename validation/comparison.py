@@ -1,0 +1,119 @@
+"""All methods on one problem, side by side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from lpmdp.matrices import Array, Seed, sup
+from lpmdp.problem import Problem
+from lpmdp.solvers.programs import InfeasibleError, approximate_program
+from lpmdp.solvers.pvi import projected_value_iteration
+from lpmdp.solvers.residual.minimize import minimize_residual
+from lpmdp.validation.certificate import policy_losses, solver_for
+from lpmdp.validation.checks.programs import check_approximate_program
+from lpmdp.validation.display import Displayed, Heading, Part, Table
+from lpmdp.validation.truth import GroundTruth
+from lpmdp.validation.verdicts import Check
+
+
+class MethodResult(NamedTuple):
+    """One method's answer, measured in the problem's norm. Without an answer, the figures are None."""
+
+    method: str
+    status: str
+    error: float | None = None
+    sup_error: float | None = None
+    residual: float | None = None
+    greedy_loss: float | None = None
+    boltzmann_loss: float | None = None
+    theta: Array | None = None
+
+
+def measure(truth: GroundTruth, method: str, status: str, theta: Array) -> MethodResult:
+    """The error, the residual and the policies' losses of one theta."""
+    problem = truth.problem
+    q = problem.features @ theta
+    errors = problem.norm(q - truth.q), sup(q - truth.q)
+    return MethodResult(method, status, *errors, problem.residual(theta), *policy_losses(truth, q), theta)
+
+
+def measure_pvi(
+    truth: GroundTruth, method: str, problem: Problem, max_iterations: int | None = None
+) -> MethodResult:
+    """PVI in the norm of `problem`. A run that diverged has no answer."""
+    run = projected_value_iteration(problem, max_iterations=max_iterations)
+    if run.diagnosis == "diverged":
+        return MethodResult(method, run.diagnosis.value)
+    return measure(truth, method, run.diagnosis.value, run.theta)
+
+
+def measure_program(truth: GroundTruth) -> tuple[MethodResult, Check | None]:
+    """The approximate linear program, and its bound if it is feasible."""
+    try:
+        fit = approximate_program(truth.problem)
+    except InfeasibleError:
+        return MethodResult("approximate LP", "infeasible"), None
+    check = check_approximate_program(truth.problem, fit, truth.optimum)
+    return measure(truth, "approximate LP", "solved", fit.theta), check
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Displayed):
+    """The `rows`, one a method, and the `checks` of the approximate LP. `comparison["PSBRM"]` is a row."""
+
+    problem: Problem
+    rows: tuple[MethodResult, ...]
+    checks: tuple[Check, ...]
+
+    def __getitem__(self, method: str) -> MethodResult:
+        return {row.method: row for row in self.rows}[method]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The rows and the checks."""
+        rows, checks = [row._asdict() for row in self.rows], [check.to_dict() for check in self.checks]
+        return {"problem": self.problem.describe(), "methods": rows, "checks": checks}
+
+    def parts(self) -> list[Part]:
+        header = "method", "status", "error", "sup error", "residual", "greedy loss", "Boltzmann loss"
+        parts: list[Part] = [Heading(self.problem.describe()), Table(header, [row[:-1] for row in self.rows])]
+        parts += [
+            f"{c.name} ({c.statement}; {c.value:.6g} and {c.bound:.6g}): {c.explanation}" for c in self.checks
+        ]
+        if any(row.status == "infeasible" for row in self.rows):
+            parts.append("The approximate LP is infeasible; it never is if the features span the constants.")
+        return parts
+
+
+def compare(
+    problem: Problem,
+    seed: Seed = 0,
+    max_iterations: int | None = None,
+    on_result: Callable[[MethodResult], None] | None = None,
+) -> Comparison:
+    """The best approximation, PSBRM, L2 residual minimisation, L2 and Lp PVI, and the approximate LP.
+
+    Errors and residuals are in the problem's norm. `max_iterations` is for PVI, and `on_result` is told of
+    each row as it finishes.
+
+    >>> from lpmdp import examples
+    >>> comparison = compare(examples.showcase(p=80))
+    >>> comparison["L2 PVI"].status, round(comparison["PSBRM"].sup_error, 5)
+    ('diverged', 23.70715)
+    """
+    truth, square = GroundTruth.of(problem), problem.replace(p=2)
+    rows: list[MethodResult] = []
+
+    def add(row: MethodResult) -> None:
+        rows.append(row)
+        if on_result:
+            on_result(row)
+
+    add(measure(truth, "best approximation", "proven", truth.best.theta))
+    for name, version in (("PSBRM", problem), ("L2 residual", square)):
+        minimum = minimize_residual(version, solver_for(version, "newton"), seed=seed)
+        add(measure(truth, name, "converged" if minimum.converged else "stopped early", minimum.theta))
+    for name, version in (("Lp PVI", problem), ("L2 PVI", square)):
+        add(measure_pvi(truth, name, version, max_iterations))
+    row, check = measure_program(truth)
+    add(row)
+    return Comparison(problem, tuple(rows), (check,) if check else ())

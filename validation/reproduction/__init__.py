@@ -1,0 +1,1 @@
+"""The figures and findings of the paper, reproduced."""
