@@ -19,3 +19,13 @@ from .learning import learn_from_log as learn_from_log
 from .learning_report import LearningReport as LearningReport
 from .certificate import Certificate as Certificate
 from .certificate import certify as certify
+from .checks.paper import PaperChecks as PaperChecks
+from .checks.paper import check_paper as check_paper
+from .checks.programs import check_approximate_program as check_approximate_program
+from .checks.programs import check_exact_program as check_exact_program
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
+from .plotting import plot_iteration as plot_iteration
+from .reproduction.folder import reproduce as reproduce
+from .proof.verifier import Proof as Proof
+from .proof.verifier import verify as verify

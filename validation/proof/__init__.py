@@ -1,0 +1,1 @@
+"""Saved certificates, and their proof in ball arithmetic."""
