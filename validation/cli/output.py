@@ -1,32 +1,21 @@
 """What every command shares: results to standard output, progress to standard error, exit statuses."""
 
 import json
-import math
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import typer
 
+from lpmdp.validation.strict_json import plain
+
 if TYPE_CHECKING:
     from lpmdp.validation.display import Part
     from lpmdp.validation.verdicts import Check
 
 VIOLATED, BAD_INPUT, NUMERICAL_FAILURE, INTERRUPTED = 1, 2, 3, 130
-
-
-def plain(value: Any) -> Any:
-    """A value that strict JSON can hold: NaN is null, and infinities are "inf" and "-inf"."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value
 
 
 def print_json(value: Any) -> None:
@@ -39,6 +28,14 @@ def print_parts(parts: "Iterable[Part]") -> None:
     from lpmdp.validation.display import to_text
 
     print(to_text(parts, colour=sys.stdout.isatty()), flush=True)
+
+
+def print_result(result: Any, as_json: bool) -> None:
+    """Write a result that has `to_dict` and `parts`."""
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_parts(result.parts())
 
 
 def exit_if_violated(checks: "Iterable[Check]") -> None:
@@ -60,3 +57,24 @@ def working(description: str) -> Iterator[Callable[[str], None]]:
     ) as bar:
         task = bar.add_task(description)
         yield lambda text: bar.update(task, description=text)
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Show a bar with the time left; in a log, a line every half minute. Yields a function of (done, total)."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=console, redirect_stdout=False, disable=not console.is_terminal) as bar:
+        task, logged = bar.add_task(description, total=None), time.monotonic()
+
+        def advance(done: int, total: int) -> None:
+            nonlocal logged
+            bar.update(task, completed=done, total=total)
+            if not console.is_terminal and time.monotonic() - logged > 30:
+                logged, left = time.monotonic(), bar.tasks[0].time_remaining or 0
+                print(f"{description}: {done:,} of {total:,}, about {left:,.0f} s left", file=sys.stderr)
+
+        yield advance

@@ -1,0 +1,66 @@
+"""The `lpmdp` command. Each command imports its work only when it runs, so that help is instant."""
+
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from lpmdp.errors import ConvergenceWarning, InputError, NumericalError
+from lpmdp.validation.cli import certify, compute, learn, output, paper
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command()(certify.certify)
+app.command()(compute.solve)
+app.command()(compute.project)
+app.command()(paper.pvi)
+app.command()(paper.compare)
+app.command()(paper.reproduce)
+app.command()(certify.verify)
+app.command()(learn.learn)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("lpmdp"))
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """How good is this approximate Q-function, and does the theory's bound hold here?
+
+    Exit status: 0 done, 1 a bound is violated or a proof fails, 2 bad input, 3 numerical failure.
+    """
+
+
+def _fail(message: object, status: int) -> None:
+    print(f"lpmdp: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command, and turn the failures that users can mend into one line."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # results say so themselves
+            app(arguments, prog_name="lpmdp")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except InputError as error:
+        _fail(error, output.BAD_INPUT)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error, output.BAD_INPUT)
+    except MemoryError as error:
+        _fail(f"not enough memory for this input: {error}", output.BAD_INPUT)
+    except NumericalError as error:
+        _fail(error, output.NUMERICAL_FAILURE)

@@ -1,0 +1,107 @@
+"""`lpmdp solve` and `lpmdp project`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lpmdp.errors import InputError
+from lpmdp.validation.cli import options, output
+
+
+def solve(
+    model: options.Model,
+    discount: options.Discount = None,
+    temperature: Annotated[float, Option(help="Of the soft backup; 0 is the hard one.")] = 0.0,
+    tol: Annotated[float | None, Option(help="The error to prove. By default near rounding.")] = None,
+    seed: options.Seed = 0,
+    layout: options.Layout = "sas",
+    outcome: options.Outcome = None,
+    json: options.Json = False,
+) -> None:
+    """Compute the optimal values and policy, with a proven error bound."""
+    from lpmdp import solvers
+    from lpmdp.bellman import values_and_policy
+    from lpmdp.validation.display import Heading, Table
+    from lpmdp.validation.specs import build_model
+
+    with output.working("solving"):
+        mdp = build_model(model, discount, seed, layout, outcome).mdp
+        solution = solvers.solve(mdp, temperature, tol)
+    states, values = list(map(str, mdp.state_labels)), solution.v.tolist()
+    actions = [mdp.action_labels[action] for action in solution.greedy.tolist()]
+    if not json:
+        rows = list(zip(states, (f"{value:.12g}" for value in values), actions, strict=True))
+        title = Heading(f"{mdp.describe()}; temperature {temperature:g}")
+        bound = f"Every value is within {solution.error_bound:.2g} of the truth, before rounding for display."
+        return output.print_parts([title, Table(("state", "value", "best action"), rows), bound])
+
+    def by_state(by_pair: list[float]) -> dict[str, dict[str, float]]:
+        table: dict[str, dict[str, float]] = {state: {} for state in states}
+        for state, action, value in zip(
+            mdp.pair_states.tolist(), mdp.pair_actions.tolist(), by_pair, strict=True
+        ):
+            table[states[state]][str(mdp.action_labels[action])] = value
+        return table
+
+    result = {"discount": mdp.discount, "temperature": temperature, "error_bound": solution.error_bound}
+    tables = {
+        "values": dict(zip(states, values, strict=True)),
+        "policy": dict(zip(states, actions, strict=True)),
+    }
+    by_pair = {"q": solution.q} | (
+        {"probabilities": values_and_policy(mdp, solution.q, temperature)[1]} if temperature else {}
+    )
+    return output.print_json(
+        result | tables | {name: by_state(vector.tolist()) for name, vector in by_pair.items()}
+    )
+
+
+def project(
+    model: Annotated[
+        str | None, Argument(help="A model, whose Q* is projected; see `lpmdp solve --help`.")
+    ] = None,
+    target: Annotated[Path | None, Option(help="Project this vector (.npy or .csv) instead of Q*.")] = None,
+    features: options.Features = None,
+    weights: options.Weights = "uniform",
+    p: options.Exponent = "auto",
+    method: Annotated[str, Option(help="auto, cvxpy or newton.")] = "auto",
+    discount: options.Discount = None,
+    temperature: options.Temperature = None,
+    seed: options.Seed = 0,
+    layout: options.Layout = "sas",
+    outcome: options.Outcome = None,
+    json: options.Json = False,
+) -> None:
+    """Project Q*, or any vector, on the features in a weighted L_p norm, with a proven distance."""
+    from lpmdp import loading, solvers
+    from lpmdp.arguments import as_exponent
+    from lpmdp.validation.display import Heading, Table
+    from lpmdp.validation.specs import parse_exponents
+
+    if target is None and model and model.lower().endswith(".npy"):
+        target, model = Path(model), None
+    with output.working("projecting"):
+        vector = None if target is None else loading.load_vector(target)
+        if model is None and vector is not None:
+            if features is None or p == "auto" or "," in p:
+                raise InputError("without a model, give --features FILE and one --p NUMBER")
+            exponent = as_exponent(parse_exponents(p)[0])
+            masses = None if weights == "uniform" else loading.load_weights(weights)
+            result = solvers.project(vector, loading.load_features(features), exponent, masses, method)
+        else:
+            spec = model or "six-state"
+            (problem,) = options.build_problems(
+                spec, discount, layout, outcome, features, weights, temperature, p, seed
+            )
+            vector = solvers.solve(problem.mdp, problem.temperature).q if vector is None else vector
+            exponent, result = problem.p, solvers.Projector.on_span(problem.span, problem.p, method)(vector)
+    figures = {name: getattr(result, name) for name in ("distance", "lower_bound", "method", "rank")}
+    if json:
+        return output.print_json({"p": exponent, **figures, "theta": result.theta, "dual": result.dual})
+    rows = [(index, f"{value:.12g}") for index, value in enumerate(result.theta)]
+    title = Heading(
+        f"Projection at p = {exponent:g} by {result.method}; the features have rank {result.rank}"
+    )
+    ends = f"The distance is {result.distance:.12g}, and no theta gets below {result.lower_bound:.12g}."
+    return output.print_parts([title, ends, Table(("feature", "theta"), rows)])

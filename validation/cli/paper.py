@@ -1,0 +1,141 @@
+"""`lpmdp pvi`, `lpmdp compare` and `lpmdp reproduce`."""
+
+import signal
+import threading
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+from lpmdp.validation.cli import options, output
+
+Steps = Annotated[int | None, Option(help="The most PVI steps. By default it follows from the discount.")]
+_DIAGNOSES = {
+    "converged": "The steps have shrunk to nothing.",
+    "diverged": "Q has grown 1e8 times beyond any value of this MDP.",
+    "cycling": "The iterates repeat every {period} steps.",
+    "undecided": "The run ended before it converged, diverged or cycled; raise --max-iterations.",
+}
+
+
+def pvi(
+    model: options.Model = "six-state",
+    discount: options.Discount = None,
+    features: options.Features = None,
+    weights: options.Weights = "uniform",
+    temperature: options.Temperature = None,
+    p: options.Exponent = "auto",
+    theta0: Annotated[
+        Path | None, Option(help="The start (.npy or .csv). By default 0, or ones if 0 is Q*.")
+    ] = None,
+    max_iterations: Steps = None,
+    method: Annotated[str, Option(help="For the projections: auto, cvxpy or newton.")] = "auto",
+    plot: Annotated[Path | None, Option(help="Draw the run in a .png, .pdf or .svg file.")] = None,
+    seed: options.Seed = 0,
+    layout: options.Layout = "sas",
+    outcome: options.Outcome = None,
+    json: options.Json = False,
+) -> None:
+    """Run projected value iteration, and say whether it converges, diverges or cycles."""
+    import numpy as np
+
+    from lpmdp import loading, solvers
+    from lpmdp.validation.display import Heading, Table
+
+    if plot:
+        from lpmdp.validation import plotting
+
+        plotting.check_picture_path(plot)
+    (problem,) = options.build_problems(
+        model, discount, layout, outcome, features, weights, temperature, p, seed
+    )
+    at_rest = problem.residual(np.zeros(problem.n_features)) == 0
+    start = loading.load_vector(theta0) if theta0 else np.full(problem.n_features, float(at_rest))
+    interrupted = threading.Event()  # Ctrl-C ends the run after the present step, and the result is shown
+    previous = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    try:
+        with output.working("iterating") as say:
+
+            def watch(step: int, _: object) -> bool:
+                say(f"step {step:,}")
+                return interrupted.is_set()
+
+            run = solvers.projected_value_iteration(problem, start, max_iterations, method, callback=watch)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    history, error = (
+        run.history,
+        problem.features @ run.theta - solvers.solve(problem.mdp, problem.temperature).q,
+    )
+    figures: dict[str, Any] = {
+        "iterations": run.iterations,
+        "error": problem.norm(error),
+        "sup_error": float(abs(error).max()),
+        "residual": problem.residual(run.theta),
+        "last_step": float(history.steps[-1]),
+        "last_expansion": float(history.expansions[-1]) if len(history) > 1 else None,
+        "cross_checked": run.cross_checked,
+    }
+    if json:
+        series = {name: getattr(history, name) for name in ("steps", "residuals", "expansions")}
+        result = {"diagnosis": run.diagnosis, "period": run.period, "p": problem.p, "theta": run.theta}
+        output.print_json(result | figures | {"history": series})
+    else:
+        table = Table(
+            ("at the end", ""), [(name.replace("_", " "), value) for name, value in figures.items()]
+        )
+        sentence = f"{run.diagnosis}: {_DIAGNOSES[run.diagnosis].format(period=run.period)}"
+        output.print_parts([Heading(problem.describe()), sentence, table])
+    if plot:
+        plotting.plot_iteration(run).savefig(plot, dpi=150)
+    if interrupted.is_set():
+        raise Exit(output.INTERRUPTED)
+
+
+def compare(
+    model: options.Model = "six-state",
+    discount: options.Discount = None,
+    features: options.Features = None,
+    weights: options.Weights = "uniform",
+    temperature: options.Temperature = None,
+    p: options.Exponent = "auto",
+    max_iterations: Steps = None,
+    seed: options.Seed = 0,
+    layout: options.Layout = "sas",
+    outcome: options.Outcome = None,
+    json: options.Json = False,
+) -> None:
+    """Compare the best approximation, residual minimisation, PVI and the approximate LP."""
+    from lpmdp.validation import comparison
+
+    (problem,) = options.build_problems(
+        model, discount, layout, outcome, features, weights, temperature, p, seed
+    )
+    rows: list[comparison.MethodResult] = []
+    result = None
+    try:
+        with output.working("comparing") as say:
+
+            def finished(row: comparison.MethodResult) -> None:
+                rows.append(row)
+                say(f"{len(rows)} of 6 methods done")
+
+            result = comparison.compare(problem, seed, max_iterations, finished)
+    finally:  # what is finished is shown, even after Ctrl-C
+        if rows:
+            output.print_result(result or comparison.Comparison(problem, tuple(rows), ()), json)
+    output.exit_if_violated(result.checks)
+
+
+def reproduce(
+    out: Annotated[Path, Option(help="The folder for the figures and their data.")],
+    seeds: Annotated[int, Option(help="How many feature seeds to count the findings over.")] = 100,
+    full: Annotated[bool, Option("--full", help="Count at temperature 0.1 as well as 1.")] = False,
+    workers: options.Workers = None,
+) -> None:
+    """Reproduce the paper's figures, and count how often its findings hold."""
+    from lpmdp import validation
+
+    with output.progress_bar("feature seeds") as advance:
+        result = validation.reproduce(out, seeds, workers, full, advance)
+    output.print_parts([*result.parts(), f"Figures and data are in {out}."])
