@@ -127,6 +127,7 @@ def forest(states: int = 3, fire: float = 0.1, discount: float = 0.95) -> MDP:
 
 def nearly_tight(p: float | str = 80, eta: float = 5e-4, discount: float = 0.95) -> Problem:
     """Two states on which the error comes close to the refined bound, as p grows and `eta` shrinks."""
+    eta = as_number("eta", eta)
     mdp = MDP([[[0, 1]], [[0, 1]]], [-1 - discount, 1 - discount], discount)
     return Problem(mdp, [[discount + eta], [1.0]], p=p)
 

@@ -62,7 +62,7 @@ def load(path: str | Path, discount: float | None = None, *, layout: str = "sas"
         return MDP.from_data(data, discount)
 
 
-def _positions(table: Table, name: str, known: Labels) -> Indices:
+def label_positions(table: Table, name: str, known: Labels) -> Indices:
     """Where each row's label is among the model's: as spelled, or else in another spelling."""
     labels, (codes,) = table.labels(name, exact=True)
     exact = {str(label): at for at, label in enumerate(known)}
@@ -78,9 +78,9 @@ def _positions(table: Table, name: str, known: Labels) -> Indices:
 
 def _model_order(table: Table, mdp: MDP) -> Indices:
     """For each pair of the model, or each state if the table has no actions, the row that gives it."""
-    keys, wanted = _positions(table, "state", mdp.state_labels), np.arange(mdp.n_states)
+    keys, wanted = label_positions(table, "state", mdp.state_labels), np.arange(mdp.n_states)
     if "action" in table:
-        keys = keys * mdp.n_actions + _positions(table, "action", mdp.action_labels)
+        keys = keys * mdp.n_actions + label_positions(table, "action", mdp.action_labels)
         wanted = mdp.pair_states * mdp.n_actions + mdp.pair_actions
     listed, rows = np.unique(keys, return_index=True)
     table.refuse("state", ~np.isin(np.arange(len(keys)), rows), "an earlier row has the same labels")

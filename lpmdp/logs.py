@@ -8,7 +8,7 @@ import numpy as np
 from lpmdp.formats.data import END_LABEL, with_end_label
 from lpmdp.formats.delimited import PAIR_COLUMNS, Table, read_table
 from lpmdp.formats.logged import OPTIONAL, coded, read_log, sample_rows
-from lpmdp.loading import _positions as label_positions
+from lpmdp.loading import label_positions as labellabel_positions
 from lpmdp.matrices import Array, Indices
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
@@ -63,7 +63,7 @@ def _alone(table: Table, done: Mask | None, match_case: bool | None) -> Transiti
 
 def _beside(table: Table, done: Mask | None, like: MDP) -> Transitions:
     states, next_states = (
-        label_positions(table, name, like.state_labels) for name in ("state", "next_state")
+        labellabel_positions(table, name, like.state_labels) for name in ("state", "next_state")
     )
     actions = _allowed_actions(table, states, like)
     if done is not None and like.state_labels[-1] == END_LABEL:  # the model's reader moved its endings there
@@ -73,7 +73,7 @@ def _beside(table: Table, done: Mask | None, like: MDP) -> Transitions:
 
 
 def _allowed_actions(table: Table, states: Indices, mdp: MDP) -> Indices:
-    actions = label_positions(table, "action", mdp.action_labels)
+    actions = labellabel_positions(table, "action", mdp.action_labels)
     listed = np.isin(states * mdp.n_actions + actions, mdp.pair_states * mdp.n_actions + mdp.pair_actions)
     table.refuse("action", ~listed, "the model does not allow it in that state")
     return actions
@@ -87,7 +87,7 @@ def load_policy(path: str | Path, mdp: MDP, ends: Mask | None = None) -> Array:
     table = read_table(
         path, PAIR_COLUMNS, {"probability": OPTIONAL["probability"]}, labels=("state", "action")
     )
-    states = label_positions(table, "state", mdp.state_labels)
+    states = labellabel_positions(table, "state", mdp.state_labels)
     pairs = mdp.pair_index(states, _allowed_actions(table, states, mdp))
     odds = np.bincount(pairs, table.numbers("probability") if "probability" in table else None, mdp.n_pairs)
     free = (mdp.action_counts == 1) | (False if ends is None else ends)

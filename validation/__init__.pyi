@@ -29,3 +29,7 @@ from .plotting import plot_iteration as plot_iteration
 from .reproduction.folder import reproduce as reproduce
 from .proof.verifier import Proof as Proof
 from .proof.verifier import verify as verify
+from .batch.runner import read_results as read_results
+from .batch.runner import replay as replay
+from .batch.runner import run_study as run_study
+from .report.folder import write_report as write_report

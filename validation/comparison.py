@@ -28,6 +28,10 @@ class MethodResult(NamedTuple):
     boltzmann_loss: float | None = None
     theta: Array | None = None
 
+    def figures(self) -> dict[str, Any]:
+        """The errors, the residual and the losses, by name."""
+        return dict(list(self._asdict().items())[2:-1])
+
 
 def measure(truth: GroundTruth, method: str, status: str, theta: Array) -> MethodResult:
     """The error, the residual and the policies' losses of one theta."""

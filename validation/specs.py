@@ -38,6 +38,7 @@ FEATURES: dict[str, Callable[..., Matrix]] = {
     "laplacian": features.laplacian,
     "tabular": features.tabular,
 }
+WITH_FEATURES = ("six-state", "nearly-tight", "baird", "tsitsiklis-van-roy")
 RANDOM_FEATURES = ("gaussian", "uniform")
 WEIGHTS = ("uniform", "random", "stationary", "occupancy")
 
@@ -57,28 +58,27 @@ def parse_spec(kind: str, spec: str, names: Any) -> tuple[str | None, list[Any]]
         if Path(spec).suffix or Path(spec).exists() or (kind == "model" and name == "gym"):
             return None, []
         raise InputError(f"unknown {kind} '{spec}': give a file, or one of {', '.join(names)}")
-    return name, [_number_or_word(word.strip()) for word in rest.split(",") if word.strip()]
+    return name, [number_or_word(word.strip()) for word in rest.split(",") if word.strip()]
 
 
-def _number_or_word(word: str) -> Any:
+def number_or_word(word: str) -> Any:
+    """A number if the word is one, else the word in lower case."""
     try:
         return int(word) if word.lstrip("+-").isdigit() else float(word)
     except ValueError:
         return word.lower()
 
 
-def model_parameters(name: str) -> list[str]:
-    """The arguments that follow an example's name, in order."""
-    return [key for key in inspect.signature(MODELS[name]).parameters if key not in ("discount", "seed", "p")]
+def canonical(kind: str, spec: str, names: Any) -> str:
+    """One spelling for each spec. A file's name stays as it is."""
+    name, values = parse_spec(kind, spec, names)
+    return spec if name is None else f"{name}:{','.join(map(str, values))}" if values else name
 
 
-def example(name: str, arguments: dict[str, Any], discount: float | None, seed: Seed) -> Model:
-    """An example by name."""
-    arguments = arguments | ({} if discount is None else {"discount": discount})
-    built = MODELS[name](**arguments, **({"seed": seed} if name == "garnet" else {}))
-    if isinstance(built, Problem):
-        return Model(built.mdp, built.features, built.temperature)
-    return Model(built, examples.showcase().features if name == "six-state" else None)
+def model_parameters(name: str) -> dict[str, Any]:
+    """The arguments that follow an example's name, in order, with their defaults."""
+    parameters = inspect.signature(MODELS[name]).parameters
+    return {key: item.default for key, item in parameters.items() if key not in ("discount", "seed", "p")}
 
 
 def build_model(
@@ -90,7 +90,11 @@ def build_model(
         return Model(load(spec, discount, layout=layout, outcome=outcome))
     if len(values) > len(keys := model_parameters(name)):
         raise InputError(f"model '{spec}': {name} takes {', '.join(keys) or 'no arguments'}")
-    return example(name, dict(zip(keys, values, strict=False)), discount, seed)
+    arguments = dict(zip(keys, values, strict=False)) | ({} if discount is None else {"discount": discount})
+    built = MODELS[name](**arguments, **({"seed": seed} if name == "garnet" else {}))
+    if isinstance(built, Problem):
+        return Model(built.mdp, built.features, built.temperature)
+    return Model(built, examples.showcase().features if name == "six-state" else None)
 
 
 def build_features(spec: str | None, model: Model | MDP, seed: Seed = 0) -> Matrix:
@@ -137,7 +141,7 @@ def build_weights(spec: str, mdp: MDP, seed: Seed = 0) -> Array | None:
 
 def parse_exponents(text: str) -> list[float | str]:
     """The values of p in "2,80,auto,inf"."""
-    values = [_number_or_word(word.strip()) for word in text.split(",")]
+    values = [number_or_word(word.strip()) for word in text.split(",")]
     for value in values:
         if isinstance(value, str) and value != "auto":
             raise InputError(f"p must be a number of at least 1, inf or auto, not '{value}'")

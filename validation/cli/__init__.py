@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from lpmdp.errors import ConvergenceWarning, InputError, NumericalError
-from lpmdp.validation.cli import certify, compute, learn, output, paper
+from lpmdp.validation.cli import batch, certify, compute, learn, output, paper
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -19,6 +19,9 @@ app.command()(compute.project)
 app.command()(paper.pvi)
 app.command()(paper.compare)
 app.command()(paper.reproduce)
+app.command()(batch.batch)
+app.command()(batch.report)
+app.command()(batch.replay)
 app.command()(certify.verify)
 app.command()(learn.learn)
 

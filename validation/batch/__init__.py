@@ -1,0 +1,1 @@
+"""Studies: grids of problems, run in parallel and stored as they finish."""

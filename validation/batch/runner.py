@@ -1,0 +1,139 @@
+"""Run a study on this machine's cores or on a Dask cluster, and replay its rows."""
+
+import itertools
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from lpmdp.arguments import as_choice, as_count
+from lpmdp.errors import InputError, NumericalError, import_extra
+from lpmdp.validation.batch.jobs import Row, Workshop, blank_row, one_thread, run_task
+from lpmdp.validation.batch.plan import KINDS, Job, Plan
+from lpmdp.validation.batch.store import open_store, study_json
+from lpmdp.validation.batch.study import Study, read_study
+
+Finished = list[tuple[Job, Row]]
+Work = Callable[[list[Job]], Finished]
+
+
+def _on_cores(work: Work, tasks: Iterator[list[Job]], workers: int) -> Iterator[Finished]:
+    from joblib import Parallel, delayed, parallel_config
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+    with parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="joblib")  # on Ctrl-C it warns of the tasks that it cancels
+        try:
+            yield from Parallel(workers, return_as="generator_unordered", batch_size=1)(
+                map(delayed(work), tasks)
+            )
+        except TerminatedWorkerError as error:
+            advice = "finished rows are kept, so run it again, with fewer workers if memory ran out"
+            raise NumericalError(f"a worker process was killed; {advice}") from error
+
+
+def _on_dask(work: Work, tasks: Iterator[list[Job]], address: str) -> Iterator[Finished]:
+    distributed = import_extra("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        running, waiting = distributed.as_completed(loop=client.loop), {}
+
+        def top_up() -> None:
+            """Keep a few tasks a thread in flight, so that memory does not grow with the study."""
+            room = 4 * max(1, sum(client.nthreads().values())) - len(waiting)
+            for task in itertools.islice(tasks, max(room, 0)):
+                future = client.submit(work, task, key=f"lpmdp-{uuid4().hex}")
+                waiting[future.key] = task
+                running.add(future)
+
+        top_up()
+        for future in running:
+            task = waiting.pop(future.key)
+            try:
+                yield future.result()
+            except distributed.KilledWorker:
+                yield [(job, blank_row(job, "it killed every worker that tried it")) for job in task]
+            except Exception as error:
+                raise NumericalError(f"the cluster failed ({error!r}); finished rows are kept") from error
+            top_up()
+
+
+def run_jobs(
+    study: str | Path | Mapping[str, Any] | Study,
+    out: str | Path,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> None:
+    """Compute the rows that the folder does not have yet. See `run_study`."""
+    workers = -1 if workers is None else as_count("workers", workers)
+    plan = Plan(study := read_study(study))
+    Workshop(study).check(plan.cells)
+    with open_store(out, write=True) as store:
+        store.begin(study, plan)
+        if (done := store.count()) == plan.total:
+            return
+        tasks = filter(None, ([job for job in task if not store.job(job.id)] for task in plan.tasks()))
+        work = partial(run_task, study_json(study), uuid4().hex)
+        results: Any = _on_dask(work, tasks, scheduler) if scheduler else _on_cores(work, tasks, workers)
+        with closing(results):
+            for rows in itertools.chain([[]], results):
+                store.add(rows)
+                if progress:
+                    progress(done := done + len(rows), plan.total)
+
+
+def run_study(
+    study: str | Path | Mapping[str, Any] | Study,
+    out: str | Path,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Any:
+    """Run or resume a study in the folder `out`, write its report, and return its rows as a DataFrame.
+
+    Parameters
+    ----------
+    study
+        A TOML file, the name of a shipped study, or a dictionary of the same form.
+    workers, scheduler
+        The number of processes, by default one a core; or the address of a Dask scheduler.
+    progress
+        Called with the rows done and their total.
+    """
+    from lpmdp.validation.report.folder import write_report
+
+    run_jobs(study, out, workers, scheduler, progress)
+    write_report(out)
+    return read_results(out)
+
+
+def read_results(folder: str | Path, kind: str | None = None) -> Any:
+    """A folder's rows as a DataFrame: "certificate", "pvi", "programs", "paper" or "learning".
+
+    By default the certificates, or the learning rows of a study that has none.
+    """
+    with open_store(folder) as store:
+        rows = store.frame(as_choice("kind", kind or "certificate", KINDS))
+        return store.frame("learning") if kind is None and rows.empty else rows
+
+
+def replay(folder: str | Path, row_id: str) -> Any:
+    """Rebuild one row's instance and give its certificate, or for a learning row its report."""
+    with open_store(folder) as store:
+        job, last = store.job(row_id.strip().lower()), store.last_run()
+    if job is None or last is None:
+        raise InputError(
+            f"{folder} has no row '{row_id}'; the ids are in the first column of its results.csv"
+        )
+    study, files, _ = last
+    if changed := [name for name, digest in files.items() if study.file_digests().get(name) != digest]:
+        raise InputError(f"{Path(study.folder, changed[0])} has changed or moved since the study ran")
+    with one_thread():
+        return Workshop(study).learning(job) if job.kind == "learning" else Workshop(study).certificate(job)

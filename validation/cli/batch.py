@@ -1,0 +1,64 @@
+"""`lpmdp batch`, `lpmdp report` and `lpmdp replay`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from lpmdp.errors import InputError
+from lpmdp.validation.cli import options, output
+from lpmdp.validation.cli.certify import Save
+
+Folder = Annotated[Path, Argument(help="The folder of a study.")]
+
+
+def report(folder: Folder) -> None:
+    """Write a study's report: one HTML page, with CSV, JSON and a LaTeX table."""
+    from lpmdp import validation
+
+    with output.working("writing the report"):
+        summary = validation.write_report(folder)
+    output.print_parts([summary.answer])
+    print(f"The report is {summary.page}")
+    if summary.violated or summary.failed:
+        raise Exit(output.VIOLATED if summary.violated else output.NUMERICAL_FAILURE)
+
+
+def batch(
+    study: Annotated[str, Argument(help="A TOML file, or a shipped study: quick, broad or samples.")],
+    out: Annotated[Path, Option(help="The folder for the results. The same command resumes there.")],
+    workers: options.Workers = None,
+    scheduler: Annotated[
+        str | None, Option(help="The address of a Dask scheduler to run on instead.")
+    ] = None,
+) -> None:
+    """Run a study of many MDPs, and write its report."""
+    from lpmdp.validation.batch.runner import run_jobs
+
+    try:
+        with output.progress_bar("rows") as advance:
+            run_jobs(study, out, workers, scheduler, advance)
+    except KeyboardInterrupt:
+        print("lpmdp: stopped; finished rows are kept, and the same command resumes", file=sys.stderr)
+        raise Exit(output.INTERRUPTED) from None
+    report(out)
+
+
+def replay(
+    folder: Folder,
+    row: Annotated[str, Argument(metavar="ID", help="A row's id, from the report or results.csv.")],
+    save: Save = None,
+    json: options.Json = False,
+) -> None:
+    """Rebuild one instance of a study, and print its certificate."""
+    from lpmdp import validation
+
+    with output.working("rebuilding"):
+        result = validation.replay(folder, row)
+    if save and not isinstance(result, validation.Certificate):
+        raise InputError(f"row {row} is a learning run, which has no certificate to save")
+    output.print_result(result, json)
+    if save:
+        result.save(save)
+    output.exit_if_violated(result.checks)

@@ -1,0 +1,58 @@
+"""What the sections of a report share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from lpmdp.validation.display import Part, Table
+
+MOST_GROUPS = 16
+
+
+class Section(NamedTuple):
+    """A title, sentences and tables, and perhaps a Matplotlib figure."""
+
+    title: str
+    parts: Sequence[Part]
+    figure: Any = None
+
+
+def short(value: Any) -> str:
+    """A figure to four digits."""
+    return "-" if pd.isna(value) else f"{value:.4g}"
+
+
+def share(count: int, total: int) -> str:
+    """A count with its percentage."""
+    return f"{count:,} ({100 * count / total:.3g}%)" if total else "0"
+
+
+def groups(rows: pd.DataFrame, column: str) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Rows by the values of a column, numbers in numeric order. Past a readable count, the rest are one group."""
+    labels = rows[column].fillna("default").astype(str)
+    numbers = {label: pd.to_numeric(label, errors="coerce") for label in labels.unique()}
+    order = sorted(
+        numbers,
+        key=lambda label: (pd.isna(numbers[label]), pd.notna(numbers[label]) and numbers[label], label),
+    )
+    shown = order if len(order) <= MOST_GROUPS else order[: MOST_GROUPS - 1]
+    yield from ((label, rows[labels == label]) for label in shown)
+    if len(shown) < len(order):
+        yield f"{len(order) - len(shown)} others", rows[~labels.isin(shown)]
+
+
+def table_by(rows: pd.DataFrame, column: str, cells: dict[str, Callable[[pd.DataFrame], Any]]) -> Table:
+    """One line for each value of a column."""
+    lines = [
+        [label, f"{len(group):,}", *(cell(group) for cell in cells.values())]
+        for label, group in groups(rows, column)
+    ]
+    return Table([column.removesuffix("_asked"), "rows", *cells], lines)
+
+
+def median(column: str) -> Callable[[pd.DataFrame], str]:
+    """A cell with a column's median."""
+    return lambda rows: (
+        short(rows[column].dropna().median()) if column in rows and rows[column].notna().any() else "-"
+    )
