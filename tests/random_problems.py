@@ -38,3 +38,13 @@ def random_problem(seed):
     mdp = MDP(garnet.transitions, rewards, 1 - log_uniform(0.01, 0.5))
     weights = None if rng.random() < 0.4 else log_uniform(2, 1e6) ** rng.random(mdp.n_pairs)
     return Problem(mdp, random_features(mdp, rng), log_uniform(1e-3, 10), log_uniform(1.1, 30_000), weights)
+
+
+def two_minima():
+    """Theta = 10 is exact, and there is a local minimum at -4.812677."""
+    return Problem(MDP([[[1], [1]]], [[-8, 2]], 0.9), [1, 2], 0.1, 80)
+
+
+def with_constant(seed, p=80):
+    mdp = examples.six_state()
+    return Problem(mdp, features.gaussian(mdp, 6, seed, constant=True), 1.0, p)

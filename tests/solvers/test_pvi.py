@@ -1,0 +1,72 @@
+import math
+
+import numpy as np
+import pytest
+
+from lpmdp import MDP, Problem, examples, features
+from lpmdp.solvers import projected_value_iteration, solve
+
+
+def two_states(p, matrix=(1, 2), discount=0.95, rewards=(0, 0)):
+    return Problem(MDP([[0, 1], [0, 1]], rewards, discount), matrix, p=p)
+
+
+@pytest.mark.parametrize("method", ["auto", "cvxpy"])
+@pytest.mark.parametrize(("p", "factor"), [(2, 1.14), (80, 1.264817)])
+def test_growth_of_the_two_state_example(method, p, factor):
+    run = projected_value_iteration(two_states(p), [1], 5, method)
+    assert run.history.expansions == pytest.approx([factor] * 4, abs=5e-7)
+    assert (run.diagnosis, run.cross_checked) == ("undecided", True)
+
+
+@pytest.mark.parametrize(("p", "after_50", "after_100"), [(2, 451.42, 19918), (80, 540.0, 41668)])
+def test_showcase_diverges_without_overflow(p, after_50, after_100):
+    run = projected_value_iteration(examples.showcase(p))
+    errors = run.history.errors()
+    assert run.diagnosis == "diverged"
+    assert (errors[50], errors[100]) == pytest.approx((after_50, after_100), rel=1e-4)
+    assert errors[-1] < 1e11
+
+
+def test_the_classical_counterexamples():
+    growing = projected_value_iteration(examples.tsitsiklis_van_roy(), [1])
+    assert (growing.diagnosis, growing.history.expansions[-1]) == ("diverged", pytest.approx(1.1088))
+    assert projected_value_iteration(examples.baird(), [1, 1, 1, 1, 1, 1, 10, 1]).diagnosis == "converged"
+
+
+@pytest.mark.parametrize("p", [2, 80, math.inf])
+@pytest.mark.parametrize("temperature", [0, 0.5])
+def test_aggregation_converges_in_any_coding(p, temperature):
+    mdp = examples.garnet(12, 2, 3, 0.8)
+    groups = features.aggregation(mdp, 3).toarray()
+    runs = [
+        projected_value_iteration(Problem(mdp, matrix, temperature, p))
+        for matrix in (groups, np.c_[np.ones(24), groups[:, 1:]])
+    ]
+    assert [run.diagnosis for run in runs] == ["converged"] * 2
+    assert runs[0].history.errors("weighted")[-1] == pytest.approx(
+        runs[1].history.errors("weighted")[-1], rel=1e-6
+    )
+
+
+def test_slow_convergence_is_not_divergence():
+    mdp = MDP([[[1]]], [1], 0.998)
+    run = projected_value_iteration(Problem(mdp, [1], p=2))
+    assert (run.diagnosis, run.theta[0]) == ("converged", pytest.approx(solve(mdp).q[0], rel=2e-8))
+
+
+def test_a_tiny_start_near_an_unstable_point_is_not_convergence():
+    assert projected_value_iteration(two_states(2, rewards=(2, -1)), [1e-11]).diagnosis == "diverged"
+
+
+def test_a_cycle_and_its_period():
+    mdp = MDP([[0, 1], [1, 0]], [0, 0], 0.8)
+    problem = Problem(mdp, [1, -2], p=2, weights=[16, 1])
+    factor = projected_value_iteration(problem, [1], 1).theta[0]
+    run = projected_value_iteration(problem.replace(mdp=mdp.with_discount(0.8 / -factor)), [1])
+    assert (run.diagnosis, run.period) == ("cycling", 2)
+
+
+def test_the_callback_can_stop_a_run():
+    run = projected_value_iteration(examples.showcase(), callback=lambda step, _: step == 3)
+    assert (run.iterations, run.diagnosis, len(run.history.thetas)) == (3, "undecided", 4)
