@@ -69,7 +69,7 @@ class _Minimiser:
 
     def _points(self, method: str) -> Any:
         count = self.starts or (1 if self.theta0 is not None else default_count(method, self.function))
-        return itertools.islice(starting_points(method, self.function, self.first, self.rng), count)
+        return starting_points(method, self.function, self.first, count, self.rng)
 
     @property
     def _is_local(self) -> bool:

@@ -1,7 +1,9 @@
 """Starting points for the minimisers, made from the model and the features alone."""
 
+import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +16,7 @@ def default_count(method: str, function: BellmanResidual) -> int:
     """Many starts where they are cheap, and where local minima are common: on small problems."""
     pairs, columns = function.basis.shape
     if function.mdp.n_pairs == function.mdp.n_states or function.mdp.discount == 0:
-        return 1  # the objective is convex
+        return 2 if method == "newton" else 1  # the objective is convex
     if method != "newton":
         return 4 if pairs <= 5000 and method != "cvxpy" else 2
     if pairs == columns:
@@ -28,7 +30,7 @@ def policy_iteration_start(function: BellmanResidual, x: Array) -> Array:
     They may raise the residual on the way, which lets them leave a poor basin. With features that span
     everything this is policy iteration.
     """
-    norm = Norm(2.0)
+    norm, function = Norm(2.0), replace(function, scale=np.ones(len(function.scale)))
     best = point = norm.at(function, x)
     patience = 30 + function.mdp.n_states if function.basis.shape[1] == function.mdp.n_pairs else 4
     misses = 0
@@ -43,16 +45,24 @@ def policy_iteration_start(function: BellmanResidual, x: Array) -> Array:
 
 
 def starting_points(
-    method: str, function: BellmanResidual, first: Array, rng: np.random.Generator
+    method: str, function: BellmanResidual, first: Array, count: int, rng: np.random.Generator
 ) -> Iterator[Array]:
-    """`first`, the policy-iteration start, and then random points at every scale that Q can have."""
+    """`count` points: `first`, the policy-iteration start, and random ones at every scale that Q can have."""
+    # A first-order method's result must be its own work, so it gets no start from Gauss-Newton steps.
+    if count > 1 and method not in ("gradient", "lbfgs"):
+        yield policy_iteration_start(
+            function, first
+        )  # ahead of the rest, since if it is exact they are skipped
+        count -= 1
     yield first
-    if method not in ("gradient", "lbfgs"):  # a first-order method's result must be its own work
-        yield policy_iteration_start(function, first)
+    yield from itertools.islice(_random_points(function, len(first), rng), count - 1)
+
+
+def _random_points(function: BellmanResidual, length: int, rng: np.random.Generator) -> Iterator[Array]:
     mdp = function.mdp
     reward = sup(mdp.rewards) + function.temperature * math.log(mdp.n_actions)
     while True:
-        direction = rng.standard_normal(len(first))
+        direction = rng.standard_normal(length)
         direction *= reward * (3 * mdp.horizon) ** rng.random() / sup(function.basis @ direction)
         yield direction
         yield -direction

@@ -66,7 +66,14 @@ def _draw(panel: Any, curves: pd.DataFrame, name: str) -> pd.DataFrame:
         panel.plot(shown[method], label=method, color=COLOURS[style], linestyle=DASHES[style % 4])
     panel.set(xlabel="iteration", ylabel=r"$\|Q - Q^*_\lambda\|_\infty$", title=title)
     panel.set_yscale("linear" if name == "figure2c" else "log")
-    panel.legend(frameon=False)
+    panel.legend(frameon=False, loc="upper right" if name == "figure2c" else "upper left")
+    if name == "figure2a":  # on the scale of the diverging run, the other two cannot be told apart
+        inset = panel.inset_axes((0.66, 0.17, 0.31, 0.24))
+        for line in panel.lines[1:]:
+            inset.plot(
+                curves[line.get_label()], color=line.get_color(), linestyle=line.get_linestyle(), linewidth=1
+            )
+        inset.tick_params(labelsize=6, length=2, pad=1)
     return shown.reset_index()
 
 

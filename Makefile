@@ -1,0 +1,32 @@
+PYTHON ?= python3
+
+.PHONY: demo test check benchmarks
+
+demo: .venv-demo/ready
+	.venv-demo/bin/lpmdp certify six-state --p 80
+	@echo
+	.venv-demo/bin/lpmdp certify garnet:50,4,5 --features gaussian:8,constant
+	@echo
+	.venv-demo/bin/lpmdp batch quick --out runs/quick
+
+test: .venv/ready
+	.venv/bin/pytest -n auto
+
+check: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+benchmarks: .venv/ready
+	.venv/bin/python -m benchmarks $(ONLY)
+
+.venv-demo/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	touch $@
