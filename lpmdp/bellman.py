@@ -26,6 +26,15 @@ def reduce_actions(mdp: MDP, operation: np.ufunc, by_pair: Array) -> Array:
 
 def greedy_pairs(mdp: MDP, q: Array) -> Indices:
     """In each state, the pair of the first best action."""
+    if (columns := _columns(mdp, q)) is not None and 1 < mdp.n_actions <= 12 and mdp.n_states > 1000:
+        # NumPy's argmax over many short rows is several times slower than counting the actions passed over.
+        top = reduce_actions(mdp, np.maximum, q)
+        passed = columns[0] < top
+        actions = passed.astype(np.int8)
+        for column in columns[1:-1]:
+            passed &= column < top
+            actions += passed
+        return np.asarray(mdp.first_pairs[:-1] + actions)
     if mdp.n_pairs == mdp.n_states * mdp.n_actions:
         return np.asarray(mdp.first_pairs[:-1] + q.reshape(-1, mdp.n_actions).argmax(axis=1))
     best = np.flatnonzero(q == reduce_actions(mdp, np.maximum, q)[mdp.pair_states])

@@ -1,5 +1,6 @@
 """Array types, and the few operations that differ between dense and sparse matrices."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias, TypeVar
 
@@ -17,7 +18,7 @@ Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator
 
 EPS = float(np.finfo(float).eps)
 ALL = slice(None)
-_CHUNK_ENTRIES = 2**18
+_CHUNK_ENTRIES = 2**15
 _T = TypeVar("_T")
 
 
@@ -32,7 +33,7 @@ def frozen(matrix: _T) -> _T:
 def dense(matrix: Matrix) -> Array:
     """The matrix as a NumPy array."""
     if sparse.issparse(matrix):
-        check_size("array entries", matrix.shape[0] * matrix.shape[1], "a dense copy of a sparse matrix")
+        check_size("array entries", math.prod(matrix.shape), "a dense copy of a sparse matrix")
         matrix = matrix.toarray()
     return np.asarray(matrix)
 
@@ -44,45 +45,69 @@ def fastest_form(matrix: Matrix) -> Matrix:
     return matrix
 
 
+def is_sparse(matrix: Matrix) -> bool:
+    """Faster than `scipy.sparse.issparse`, for a matrix known to be of one kind or the other."""
+    return not isinstance(matrix, np.ndarray)
+
+
 def take_rows(matrix: Matrix, rows: Rows) -> Matrix:
     """`matrix[rows]`, without a copy when that is every row."""
     if isinstance(rows, slice):
         return matrix if rows == ALL else matrix[rows]
-    return matrix[rows] if sparse.issparse(matrix) else matrix.take(rows, axis=0)
+    return matrix[rows] if is_sparse(matrix) else matrix.take(rows, axis=0)
 
 
 def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
     """`diag(factors) @ matrix`."""
-    if not sparse.issparse(matrix):
+    if not is_sparse(matrix):
         return matrix * factors[:, None]
     data = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
     return sparse.csr_array((data, matrix.indices.copy(), matrix.indptr.copy()), shape=matrix.shape)
 
 
-def row_chunks(matrix: Matrix, count: int | None = None) -> Iterator[slice]:
+def row_chunks(matrix: Matrix, count: int | None = None, multiple: int = 1) -> Iterator[slice]:
     """Ranges over all rows, or over `count` of them, whose copies stay in cache. One if it is sparse."""
     rows, columns = matrix.shape[0] if count is None else count, matrix.shape[1]
-    step = max(_CHUNK_ENTRIES // max(columns, 1), 4 * columns)
-    if sparse.issparse(matrix) or rows <= step:
+    step = multiple * max(_CHUNK_ENTRIES // max(columns, 1), 4 * columns)
+    if is_sparse(matrix) or rows <= 2 * step:
         yield ALL
     else:
         yield from (slice(start, start + step) for start in range(0, rows, step))
 
 
-def weighted_gram(matrix: Matrix, weights: Array) -> Matrix:
-    """`matrix' diag(weights) matrix`, for weights of any sign."""
+def within(rows: Rows, part: slice) -> Rows:
+    """A part of a set of rows."""
+    return part if isinstance(rows, slice) else rows[part]
+
+
+def weighted_gram(matrix: Matrix, weights: Array, rows: Rows = ALL) -> Matrix:
+    """`matrix[rows]' diag(weights) matrix[rows]`, for weights of any sign."""
     total = None
-    for rows in row_chunks(matrix):
-        part = take_rows(matrix, rows)
-        product = part.T @ scale_rows(part, weights[rows])
+    # NumPy multiplies a matrix by its own transpose in half the time.
+    symmetric = len(weights) > 200 and not sparse.issparse(matrix) and weights.min() >= 0
+    factors = np.sqrt(weights) if symmetric else weights
+    for part in row_chunks(matrix, len(weights)):
+        block = take_rows(matrix, within(rows, part))
+        scaled = scale_rows(block, factors[part])
+        product = (scaled if symmetric else block).T @ scaled
         total = product if total is None else total + product
     return total
+
+
+def spread_out(values: Array, rows: Rows, length: int) -> Array:
+    """A vector with the given values on some rows, and 0 on the others."""
+    if isinstance(rows, slice):
+        return values
+    vector = np.zeros(length)
+    vector[rows] = values
+    return vector
 
 
 def product_rounding(matrix: Matrix, vector: Array) -> Array:
     """An entrywise bound on the rounding error of `matrix @ vector`."""
     terms = np.diff(matrix.indptr) if sparse.issparse(matrix) else np.count_nonzero(vector)
-    sizes = np.concatenate([abs(take_rows(matrix, rows)) @ np.abs(vector) for rows in row_chunks(matrix)])
+    vector = np.abs(vector)
+    sizes = np.concatenate([abs(take_rows(matrix, rows)) @ vector for rows in row_chunks(matrix)])
     return np.asarray((terms + 1) * (EPS / 2) * sizes)
 
 

@@ -12,7 +12,8 @@ _NEGLIGIBLE_LOG = -50.0
 
 def row_scale(weights: Array, p: float) -> Array:
     """w^(1/p): the row factors that turn the weighted norm into the plain one."""
-    return np.asarray(weights ** (1 / p))
+    uniform = weights.min() == weights.max()
+    return np.full(len(weights), weights[0] ** (1 / p)) if uniform else np.asarray(weights ** (1 / p))
 
 
 def conjugate(p: float) -> float:
@@ -20,17 +21,25 @@ def conjugate(p: float) -> float:
     return math.inf if p == 1 else 1 + 1 / (p - 1)
 
 
+def _power(ratios: Array, p: float) -> Array:
+    """ratios^p. For a whole p, repeated squaring is several times faster than `pow`, and as accurate here."""
+    if len(ratios) < 400 or not 2 < p <= 4096 or p % 1:
+        return ratios**p
+    result = ratios.copy()
+    for bit in f"{int(p):b}"[1:]:
+        result *= result
+        if bit == "1":
+            result *= ratios
+    return result
+
+
 def significant_powers(sizes: Array, largest: float, p: float) -> tuple[Rows, Array]:
     """The rows that count in a sum of p-th powers, and (size / largest)^p on them."""
-    if p <= 16:
-        ratios = sizes / largest
-        if p == 8:  # a stage of every Newton path, and ten times faster by squaring
-            ratios *= ratios
-            ratios *= ratios
-            return ALL, ratios * ratios
-        return ALL, ratios**p
-    rows = (sizes >= largest * math.exp(_NEGLIGIBLE_LOG / p)).nonzero()[0]
-    return rows, (sizes[rows] / largest) ** p
+    if p > 16 and len(sizes) > 50:
+        rows = (sizes >= largest * math.exp(_NEGLIGIBLE_LOG / p)).nonzero()[0]
+        if len(rows) < len(sizes):
+            return rows, _power(sizes[rows] / largest, p)
+    return ALL, _power(sizes / largest, p)
 
 
 def norm(vector: Array, p: float) -> float:

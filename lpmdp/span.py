@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from lpmdp.matrices import ALL, EPS, Array, Indices, Matrix, Rows, dense, fastest_form, scale_rows, take_rows
+from lpmdp.matrices import ALL, EPS, Array, Indices, Matrix, Rows, dense, fastest_form, is_sparse, scale_rows, take_rows
 from lpmdp.rank import Columns, independent_columns
 
 
@@ -32,18 +32,16 @@ class Block:
     features: Matrix = None  # independent columns that span the block, with their exact zeros, unscaled
 
     @cached_property
-    def gram(self) -> Array:
-        """basis' basis: the identity up to `condition` times rounding, unless the basis is sparse."""
-        return dense(self.basis.T @ self.basis)
-
-    @cached_property
-    def _factor(self) -> Array:
-        return np.asarray(lapack.dpotrf(self.gram)[0])
+    def _factor(self) -> Array | None:
+        """The Cholesky factor of basis' basis, unless that is the identity to rounding."""
+        if self.starts is not None or (self.condition < 30 and not is_sparse(self.basis)):
+            return None
+        return np.asarray(lapack.dpotrf(dense(self.basis.T @ self.basis))[0])
 
     def least_squares(self, vector: Array) -> Array:
         """The coordinates of the orthogonal projection of a vector over this block's rows."""
         moments: Array = self.basis.T @ vector
-        return moments if self.starts is not None else lapack.dpotrs(self._factor, moments)[0]
+        return moments if self._factor is None else lapack.dpotrs(self._factor, moments)[0]
 
 
 class Span:
@@ -122,7 +120,7 @@ def _members(labels: Indices, chosen: Indices) -> list[Indices]:
 def _blocks(features: Matrix, scale: Array, uncover: bool) -> Iterator[tuple[Block, Indices]]:
     """Each block, with the independent columns behind it."""
     n_rows, n_columns = features.shape
-    if not sparse.issparse(features) and n_columns > 1 and features.all(axis=1).any():
+    if not sparse.issparse(features) and n_columns > 1 and (features[0].all() or features.all(axis=1).any()):
         yield from _coupled(features, scale, ALL, np.arange(n_columns), uncover)
         return
     matrix = sparse.csr_array(features)

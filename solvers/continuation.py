@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from lpmdp.matrices import Array
 from lpmdp.norms import norm
 from lpmdp.solvers.newton import Norm, Point, Residual, descend
@@ -54,11 +56,21 @@ def stages_from(p: float, width: float) -> list[Stage]:
     return [stage for stage in stages(p) if stage.is_target or stage.width <= width]
 
 
+def _is_flat(residual: Array, p: float, unknowns: int) -> bool:
+    """Whether so many rows share the p-norm that Newton's method needs no stage before it."""
+    if p <= 2 or len(residual) < 40 * unknowns:
+        return False
+    sizes = np.abs(residual)
+    return bool(np.count_nonzero(sizes >= sizes.max() * math.exp(-2 / p)) >= 10 * unknowns)
+
+
 def follow(function: Residual, x: Array, path: list[Stage], descent: Descent = descend) -> Iterator[Stop]:
     """Minimise each stage's norm from the last one's answer. The last stop is on the function itself."""
     stops: list[Stop] = []
     residual = function.evaluate(x)[0]
-    for stage in path:
+    for index, stage in enumerate(path):
+        if (stops or path[0].p > 2) and not stage.is_target and _is_flat(residual, path[index + 1].p, len(x)):
+            continue
         size = norm(residual, math.inf)
         smoothing = (
             max(stage.width, _LEAST_SMOOTHING) * norm(residual, 1) / len(residual) if stage.p < 2 else 0

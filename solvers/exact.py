@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from lpmdp.arguments import as_number, as_positive
-from lpmdp.bellman import greedy_pairs, policy_average, values_and_policy
+from lpmdp.bellman import greedy_pairs, policy_average, state_values, values_and_policy
 from lpmdp.errors import NumericalError
 from lpmdp.matrices import Array, Indices, Matrix, take_rows
 from lpmdp.mdp import MDP
@@ -57,8 +57,7 @@ def solve(mdp: MDP, temperature: float = 0.0, tol: float | None = None) -> Solut
 
     def improve(q: Array) -> tuple[Array, Callable[[], Matrix]]:
         if temperature == 0:
-            pairs = greedy_pairs(mdp, q)
-            return q[pairs], lambda: take_rows(mdp.kernel, pairs)
+            return state_values(mdp, q), lambda: take_rows(mdp.kernel, greedy_pairs(mdp, q))
         values, policy = values_and_policy(mdp, q, temperature)
         return values, lambda: policy_average(mdp, policy, mdp.kernel)
 

@@ -12,7 +12,7 @@ from lpmdp.matrices import ALL, EPS, Array, Matrix, Rows, dense
 from lpmdp.norms import significant_powers
 
 LARGEST_DENSE_HESSIAN = 400
-_MAX_STEPS = 150
+_COSTLY_HESSIAN = 500_000  # multiplications; below this a fresh Hessian costs little more than a gradient
 
 
 class Point(NamedTuple):
@@ -37,10 +37,11 @@ class Residual(Protocol):
     def evaluate(self, x: Array) -> tuple[Array, Any]:
         """The residual, and whatever its derivatives need."""
 
-    def derivatives(
-        self, point: Point, rows: Rows, slope: Array, bend: Array, exact: bool
-    ) -> tuple[Array, Matrix]:
-        """J' slope and J' diag(bend) J over some rows; if `exact`, plus the residual's own curvature."""
+    def pull_back(self, point: Point, rows: Rows, slope: Array) -> Array:
+        """J' slope, with J the Jacobian on some rows."""
+
+    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, exact: bool) -> Matrix:
+        """J' diag(bend) J on some rows; if `exact`, plus the residual's own curvature along `slope`."""
 
     def noise(self, point: Point) -> float:
         """The rounding error of the residual's norm."""
@@ -75,13 +76,17 @@ class Norm(NamedTuple):
         """
         rows, powers = point.rows, point.powers
         total = float(powers.sum())
-        if cutoff and self.p > 4 and 2 * np.count_nonzero(keep := powers > cutoff) < len(point.residual):
+        if cutoff and self.p > 4 and len(powers) > 50 and 2 * np.count_nonzero(keep := powers > cutoff) < len(point.residual):
             rows, powers = keep.nonzero()[0] if isinstance(rows, slice) else rows[keep], powers[keep]
         residual = point.residual[rows]
         squares = residual * residual + (self.smoothing**2 or 1e-40 * point.largest**2)
         factor = powers / (squares * total) if self.p != 2 else np.full(len(powers), point.value**-2)
         bend = self.p - 1 + (2 - self.p) * self.smoothing**2 / squares if self.smoothing else self.p - 1
         return rows, factor * residual, factor * bend
+
+    def bend_width(self, point: Point) -> float:
+        """The change of a residual over which the norm is close to quadratic."""
+        return self.smoothing or point.largest / self.p
 
     def resolution(self, point: Point) -> float:
         """The relative change of the norm over which it is close to quadratic."""
@@ -93,7 +98,7 @@ def newton_step(gradient: Array, hessian: Matrix, damping: float = 0.0) -> Array
     size = len(gradient)
     if sparse.issparse(hessian) and size > LARGEST_DENSE_HESSIAN:
         return _sparse_step(gradient, hessian, damping)
-    matrix = dense(hessian)
+    matrix = np.array(dense(hessian))
     damping += 1e-15 * abs(float(matrix.trace())) + 1e-300
     matrix.flat[:: size + 1] += damping
     _, step, failed = lapack.dposv(matrix, -gradient)
@@ -139,52 +144,91 @@ def _line_search(
     return None
 
 
+class _Curvature:
+    """Gives Newton steps. A costly Hessian is kept, with BFGS updates, for as long as it converges fast."""
+
+    def __init__(self, function: Residual, norm: Norm, cutoff: float) -> None:
+        self.function, self.norm, self.cutoff = function, norm, cutoff
+        self.hessian: Matrix = None
+        self.is_fresh, self.exact = True, norm.p != 2
+        self.last: tuple[Point, Array, float] | None = None
+
+    def _updated_step(self, point: Point, gradient: Array) -> Array | None:
+        assert self.last is not None
+        before, old_gradient, old_decrement = self.last
+        if self.norm.p * math.log(before.value / point.value) > 1:
+            return None
+        # Both gradients and the Hessian are brought to the scale of the new point's sum of powers.
+        rescale = (before.value / point.value) ** self.norm.p
+        moved, turned = point.x - before.x, gradient - rescale * old_gradient
+        pushed = rescale * (self.hessian @ moved)
+        if min(along := float(moved @ turned), modelled := float(moved @ pushed)) <= 0:
+            return None
+        self.hessian = rescale * self.hessian + turned[:, None] * (turned / along) - pushed[:, None] * (pushed / modelled)
+        step = newton_step(gradient, self.hessian)
+        return step if 0 < -gradient @ step < 0.05 * old_decrement else None
+
+    def step(self, point: Point, inverse_radius: float, reuse: bool) -> tuple[Array, float]:
+        """The step, no longer than the radius, and the Newton decrement: twice the relative gain foreseen."""
+        rows, slope, bend = self.norm.expansion(point, self.cutoff)
+        gradient = self.function.pull_back(point, rows, slope)
+        costly = len(slope) * len(gradient) ** 2 > _COSTLY_HESSIAN and isinstance(self.hessian, np.ndarray)
+        step = self._updated_step(point, gradient) if reuse and costly and not inverse_radius else None
+        self.is_fresh = step is None
+        if step is None:
+            self.hessian = self.function.hessian(point, rows, slope, bend, self.exact)
+            step = newton_step(gradient, self.hessian, inverse_radius * math.sqrt(gradient @ gradient))
+        self.last = point, gradient, -float(gradient @ step)
+        return step, self.last[2]
+
+
 def descend(
-    function: Residual, norm: Norm, point: Point, tolerance: float, record: Recorder | None = None
+    function: Residual, norm: Norm, point: Point, tolerance: float, record: Recorder | None = None, steps: int = 1000
 ) -> tuple[Point, bool]:
     """Step until the Newton decrement is below `tolerance` times the norm's resolution, or is all noise.
 
     Returns the last point, and whether that happened.
     """
-    cutoff = max(1e-4 * tolerance**2, 1e-18) * min(1.0, 1000 / len(point.residual))
-    inverse_radius, previous, exact = 0.0, math.inf, norm.p != 2
-    for _ in range(_MAX_STEPS):
+    curvature = _Curvature(function, norm, max(1e-4 * tolerance**2, 1e-14) * min(1.0, 1000 / len(point.residual)))
+    inverse_radius, previous, reuse = 0.0, math.inf, False
+    for _ in range(min(steps, 1000 if tolerance < 1e-9 else 150)):
         if point.value == 0 or point.value == math.inf:
             return point, point.value == 0
         noise = 4 * EPS + function.noise(point) / point.value
-        gradient, hessian = function.derivatives(point, *norm.expansion(point, cutoff), exact)
-        step = newton_step(gradient, hessian, inverse_radius * math.sqrt(gradient @ gradient))
-        decrement = -float(gradient @ step)
+        step, decrement = curvature.step(point, inverse_radius, reuse)
         if not decrement > 0:
             return point, decrement > -noise
 
         def move(length: float, x: Array = point.x, step: Array = step) -> Point:
             return norm.at(function, x + length * step)
 
-        done = inverse_radius * math.sqrt(step @ step) < 0.1 and decrement <= tolerance * norm.resolution(
-            point
-        )
+        size = math.sqrt(step @ step)
+        # After a step this short, relative to the scale on which the norm bends, no error is left to speak of.
+        short = size * size <= 1e-11 * len(point.residual) * norm.bend_width(point) ** 2
+        done = inverse_radius * size < 0.1 and (short or decrement <= tolerance * norm.resolution(point))
         if done or decrement <= noise:
             # The norm cannot judge so small a step, so the decrement does: it must keep falling.
             trial = move(1.0)
-            if trial.value <= point.value * (1 + min(noise, 1e-3)):
+            if taken := trial.value <= point.value * (1 + min(noise, 1e-3)):
                 point = trial
-            if (point is not trial or done or decrement > previous / 2) and not inverse_radius:
+            stalled = not taken or decrement > previous / 2
+            if done or (stalled and not inverse_radius and curvature.is_fresh):
                 return point, True
-            if done or (point is not trial and previous < math.inf):
-                return point, True
-            inverse_radius, previous = 0.0, decrement
+            inverse_radius, previous, reuse = 0.0, decrement, not stalled
             continue
         if (found := _line_search(move, point, decrement)) is None:
-            return point, decrement <= 1e3 * noise
+            if curvature.is_fresh:
+                return point, decrement <= 1e3 * noise
+            reuse = False
+            continue
         # Gauss-Newton steps are the better ones while the residual falls fast.
-        exact = norm.p != 2 or found[0].value > 0.9 * point.value
+        curvature.exact = norm.p != 2 or found[0].value > 0.9 * point.value
         (point, length), previous = found, math.inf
+        reuse = length >= 1
         if length < 0.3:
-            inverse_radius = 0.3 / (length * math.sqrt(step @ step))
-        else:
-            inverse_radius /= 10 * length if length >= 1 else 1
-            inverse_radius *= inverse_radius * math.sqrt(step @ step) > 1e-4
+            inverse_radius = 0.3 / (length * size)
+        elif length >= 1:
+            inverse_radius = inverse_radius / (10 * length) if inverse_radius * size > 1e-3 * length else 0.0
         if record:
             record(point)
     return point, False

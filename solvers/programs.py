@@ -42,7 +42,7 @@ def _level_and_unit(mdp: MDP, temperature: float) -> tuple[float, float]:
 
 
 def _solve(program: cp.Problem, name: str) -> convex.Outcome:
-    for settings in (convex.CAUTIOUS | convex.TIGHT, convex.CAUTIOUS, {}):
+    for settings in (convex.FIRM, convex.CAUTIOUS | convex.FIRM, {}):
         if (outcome := convex.run(program, **settings)) is not convex.Outcome.FAILED:
             return outcome
     raise NumericalError(f"CVXPY could not solve {name}")

@@ -19,7 +19,7 @@ _AGREEMENT = 1e-6
 
 def _first_rows(residual: Array, p: float, columns: int) -> Any:
     """The rows with the most curvature, and some spread over the rest so that no direction is left free."""
-    size = max(40, 3 * columns)
+    size = max(30, 2 * columns)
     chosen = np.full(len(residual), len(residual) <= 1.5 * size)
     if not chosen.any():
         chosen[np.argpartition(np.abs(residual) * (-1 if p > 2 else 1), size)[:size]] = True

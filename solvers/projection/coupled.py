@@ -1,11 +1,13 @@
 """Newton's method for one block of coupled columns."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from lpmdp.matrices import EPS, Array, Matrix, Rows, take_rows, weighted_gram
+from lpmdp.matrices import EPS, Array, Matrix, Rows, is_sparse, spread_out, sup, take_rows, weighted_gram
+from lpmdp.norms import conjugate, norm
 from lpmdp.solvers.continuation import Stage, follow
 from lpmdp.solvers.newton import Point, newton_step
 
@@ -17,21 +19,25 @@ class Fit(NamedTuple):
     dual: Array
 
 
-@dataclass(frozen=True)
+@dataclass
 class LinearResidual:
     """basis @ x - target, for a target of size 1."""
 
     basis: Matrix
     target: Array
+    last_hessian: Matrix = None
 
     def evaluate(self, x: Array) -> tuple[Array, None]:
         return self.basis @ x - self.target, None
 
-    def derivatives(
-        self, point: Point, rows: Rows, slope: Array, bend: Array, exact: bool
-    ) -> tuple[Array, Matrix]:
-        part = take_rows(self.basis, rows)
-        return slope @ part, weighted_gram(part, bend)
+    def pull_back(self, point: Point, rows: Rows, slope: Array) -> Array:
+        if isinstance(rows, slice) or is_sparse(self.basis) or 4 * len(rows) > len(self.target):
+            return np.asarray(spread_out(slope, rows, len(self.target)) @ self.basis)
+        return np.asarray(slope @ take_rows(self.basis, rows))
+
+    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, exact: bool) -> Matrix:
+        self.last_hessian = weighted_gram(self.basis, bend, rows)
+        return self.last_hessian
 
     def noise(self, point: Point) -> float:
         return 4 * EPS * point.value
@@ -41,11 +47,17 @@ class LinearResidual:
 
 
 def fit_coupled(basis: Matrix, target: Array, start: Array, path: list[Stage]) -> Fit:
-    """Follow the path. The dual is the norm's gradient after one more, linearised, step."""
+    """Follow the path. The dual is the norm's gradient, made feasible by further, linearised, steps."""
     function = LinearResidual(basis, target)
     *_, stop = follow(function, start, path)
-    rows, slope, bend = stop.norm.expansion(stop.point, cutoff=1e-22)
-    gradient, hessian = function.derivatives(stop.point, rows, slope, bend, exact=True)
-    dual = np.zeros(len(target))
-    dual[rows] = slope + bend * (take_rows(basis, rows) @ newton_step(gradient, hessian))
-    return Fit(stop.point.x, dual)
+    point, (rows, dual, bend) = stop.point, stop.norm.expansion(stop.point)
+    previous, renewed = math.inf, False
+    negligible = 1e-11 * norm(dual, conjugate(stop.norm.p)) / math.sqrt(len(target) * len(start))
+    for _ in range(8):
+        leftover = function.pull_back(point, rows, dual)
+        if (size := sup(leftover)) <= negligible or (size > previous / 4 and renewed):
+            break
+        if size > previous / 4 or function.last_hessian is None:
+            function.hessian(point, rows, dual, bend, renewed := True)
+        dual, previous = dual + bend * (basis @ newton_step(leftover, function.last_hessian))[rows], size
+    return Fit(point.x, spread_out(dual, rows, len(target)))

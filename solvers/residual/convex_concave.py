@@ -54,7 +54,7 @@ def _step(function: BellmanResidual, norm: Norm, point: Point) -> Point:
     ]
     for form in convex.norm_forms(norm.p):
         objective = convex.norm_expression(cp.multiply(function.scale, ceiling), norm.p, form.power_cones)
-        settings = convex.CAUTIOUS | convex.FIRM
+        settings = convex.FIRM
         if convex.run(cp.Problem(cp.Minimize(objective), constraints), **settings).has_point:
             trial = norm.at(function, point.x + model.stretch * model.step.value)
             if trial.value <= point.value * (1 + 1e-6):

@@ -77,13 +77,13 @@ class _Minimiser:
         return self.theta0 is not None and (self.starts or 1) == 1
 
     def newton(self) -> Run:
-        search = self._search(descend)
+        search = self._search(partial(descend, steps=self.steps))
         run = search.best_of(self._points("newton"))
         return self._polish(self.first) if run.point.value > run.history[0] and self._is_local else run
 
     def _polish(self, x: Array) -> Run:
         """Newton's method from a start whose basin is to be kept."""
-        run = self._search(descend).along(x, stages_from(self.problem.p, 1e-3))
+        run = self._search(partial(descend, steps=self.steps)).along(x, stages_from(self.problem.p, 1e-3))
         assert run is not None
         return run
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lpmdp.bellman import backup, policy_average, values_and_policy
-from lpmdp.matrices import ALL, EPS, Array, Matrix, Rows, row_chunks, sup, take_rows, weighted_gram
+from lpmdp.bellman import backup, policy_average, reduce_actions, values_and_policy
+from lpmdp.matrices import ALL, EPS, Array, Matrix, Rows, is_sparse, row_chunks, spread_out, sup, take_rows, weighted_gram, within
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
 from lpmdp.solvers.newton import LARGEST_DENSE_HESSIAN, Norm, Point, newton_step
@@ -53,57 +53,65 @@ class BellmanResidual:
         smooth = floor <= self.temperature or self.mdp.n_pairs == self.mdp.n_states
         return self if smooth else replace(self, temperature=floor)
 
-    def _pull_back(self, state: State, rows: Rows, slope: Array) -> tuple[Array, Array]:
-        """Lemma 14's Jac' slope, and the slope with respect to V_Q on each pair's state, times the policy."""
-        by_pair = np.zeros(self.mdp.n_pairs)
-        by_pair[rows] = slope * self.scale[rows]
-        through_values = (self.mdp.discount * (self._backwards @ by_pair))[
-            self.mdp.pair_states
-        ] * state.policy
-        return (through_values - by_pair) @ self.basis, through_values
+    def _through_values(self, point: Point, rows: Rows, slope: Array) -> tuple[Array, Array]:
+        """The slope with respect to Q: the part that comes through V_Q, and minus the direct part."""
+        direct = spread_out(slope * self.scale[rows], rows, self.mdp.n_pairs)
+        by_state = self.mdp.discount * (self._backwards @ direct)
+        return by_state[self.mdp.pair_states] * point.state.policy, direct
+
+    def pull_back(self, point: Point, rows: Rows, slope: Array) -> Array:
+        """Lemma 14: Jac' slope, with Jac = (discount * P Pi - I) Phi."""
+        through_values, direct = self._through_values(point, rows, slope)
+        return np.asarray((through_values - direct) @ self.basis)
 
     def gradient(self, norm: Norm, point: Point) -> Array:
         """The gradient of the norm at a point."""
         if point.value == 0:
             return np.zeros(len(point.x))
-        rows, slope, _ = norm.expansion(point)
-        return point.value * self._pull_back(point.state, rows, slope)[0]
+        return point.value * self.pull_back(point, *norm.expansion(point)[:2])
 
     def jacobian(self, means: Matrix, rows: Rows = ALL) -> Matrix:
         """Rows of the Jacobian of F Q - Q, given the policy's mean of the basis in each state."""
         ahead = take_rows(self.mdp.kernel, rows)
-        ahead = sparse.csr_array(ahead) if sparse.issparse(self.basis) else ahead
-        jacobian = ahead @ means
+        jacobian = (sparse.csr_array(ahead) if is_sparse(self.basis) else ahead) @ means
         jacobian *= self.mdp.discount
         jacobian -= take_rows(self.basis, rows)
         return jacobian
 
-    def derivatives(
-        self, point: Point, rows: Rows, slope: Array, bend: Array, exact: bool
-    ) -> tuple[Array, Matrix]:
-        gradient, through_values = self._pull_back(point.state, rows, slope)
+    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, exact: bool) -> Matrix:
         means = policy_average(self.mdp, point.state.policy, self.basis)
         bend = bend * self.scale[rows] ** 2
         hessian = sum(
-            weighted_gram(self.jacobian(means, part if isinstance(rows, slice) else rows[part]), bend[part])
-            for part in row_chunks(self.basis, len(bend))
+            weighted_gram(self.jacobian(means, within(rows, part)), bend[part])
+            for part in row_chunks(self.basis, len(bend), multiple=4)
         )
         if exact and self.temperature > 0 and self.mdp.n_pairs > self.mdp.n_states:
-            hessian = hessian + self._curvature(means, through_values * (point.state.policy < 1))
-        return gradient, hessian
+            weights = self._through_values(point, rows, slope)[0]
+            hessian = hessian + self._curvature(means, weights, point.state.policy) / self.temperature
+        return hessian
 
-    def _curvature(self, means: Matrix, weights: Array) -> Matrix:
+    def _curvature(self, means: Matrix, weights: Array, policy: Array) -> Matrix:
         """The Hessian of V_Q is the policy's covariance of the basis, over the temperature."""
-        if sparse.issparse(self.basis) and self.basis.shape[1] > LARGEST_DENSE_HESSIAN:
+        if is_sparse(self.basis) and self.basis.shape[1] > LARGEST_DENSE_HESSIAN:
             weights = np.maximum(weights, 0.0)  # the sparse solvers need a positive definite matrix
-        rows = (np.abs(weights) > 1e-9 * sup(weights)).nonzero()[0]
+        rows = ((np.abs(weights) > 1e-6 * sup(weights)) & (policy < 1)).nonzero()[0]
+        if 2 * len(rows) > len(weights):  # the policy is mixed, so moments do not cancel
+            by_state = reduce_actions(self.mdp, np.add, weights)
+            return weighted_gram(self.basis, weights) - weighted_gram(means, by_state)
         return sum(
             weighted_gram(
                 take_rows(self.basis, rows[part]) - take_rows(means, self.mdp.pair_states[rows[part]]),
-                weights[rows[part]] / self.temperature,
+                weights[rows[part]],
             )
             for part in row_chunks(self.basis, len(rows))
         )
+
+    def full_step(self, norm: Norm, point: Point, exact: bool = True) -> tuple[Array, float]:
+        """An undamped Newton or Gauss-Newton step, and its decrement."""
+        rows, slope, bend = norm.expansion(point)
+        gradient = self.pull_back(point, rows, slope)
+        step = newton_step(gradient, self.hessian(point, rows, slope, bend, exact))
+        return step, -float(gradient @ step)
 
     def is_solved(self, point: Point) -> bool:
         """Whether the residual is 0, to rounding."""
@@ -115,8 +123,7 @@ class BellmanResidual:
             return True
         if not np.isfinite(point.value):
             return False
-        gradient, hessian = self.derivatives(point, *norm.expansion(point), exact=True)
-        return bool(-gradient @ newton_step(gradient, hessian) <= 1e-7 + self.noise(point) / point.value)
+        return self.full_step(norm, point)[1] <= 1e-7 + self.noise(point) / point.value
 
 
 def residual_gradient(problem: Problem, theta: Any) -> Array:

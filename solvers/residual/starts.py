@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from lpmdp.matrices import Array, sup
-from lpmdp.solvers.newton import Norm, newton_step
+from lpmdp.solvers.newton import Norm
 from lpmdp.solvers.residual.objective import BellmanResidual
 
 
@@ -35,8 +35,7 @@ def policy_iteration_start(function: BellmanResidual, x: Array) -> Array:
     patience = 30 + function.mdp.n_states if function.basis.shape[1] == function.mdp.n_pairs else 4
     misses = 0
     while misses < patience and 0 < point.value < 1e100:
-        gradient, hessian = function.derivatives(point, *norm.expansion(point), exact=False)
-        point = norm.at(function, point.x + newton_step(gradient, hessian))
+        point = norm.at(function, point.x + function.full_step(norm, point, exact=False)[0])
         misses = (
             0 if point.value < 0.7 * best.value else misses + (patience if function.is_solved(best) else 1)
         )

@@ -58,7 +58,8 @@ def test_derivatives_match_finite_differences(seed, p):
     mdp = examples.garnet(5, 3, 2, seed=seed)
     function, norm = BellmanResidual(mdp, rng.standard_normal((15, 3)), 0.7, rng.uniform(0.5, 1, 15)), Norm(p)
     point = norm.at(function, rng.standard_normal(3))
-    gradient, hessian = function.derivatives(point, *norm.expansion(point), exact=True)
+    rows, slope, bend = norm.expansion(point)
+    gradient, hessian = function.pull_back(point, rows, slope), function.hessian(point, rows, slope, bend, True)
 
     def difference(of):
         return np.array(

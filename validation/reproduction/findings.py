@@ -57,7 +57,7 @@ def findings_for(kind: str, temperature: float, seed: int) -> dict[str, Any]:
 
 def settings(full: bool) -> list[tuple[str, float]]:
     """The kinds of features and the temperatures to run."""
-    return list(itertools.product(KINDS, TEMPERATURES if full else (1.0,)))
+    return list(itertools.product(KINDS, TEMPERATURES)) if full else [("Gaussian", 1.0)]
 
 
 def all_findings(seeds: int, full: bool, workers: int) -> Iterator[dict[str, Any]]:

@@ -44,7 +44,7 @@ def reproduce(
 ) -> Reproduction:
     """Write Figures 1 and 2 as PDF, PNG and CSV, and count how often each finding holds over feature seeds.
 
-    `full` adds temperature 0.1 to temperature 1. `progress` is told the runs done and their total.
+    `full` adds uniform features and temperature 0.1. `progress` is told the runs done and their total.
     """
     out, seeds = Path(out), as_count("seeds", seeds)
     workers = -1 if workers is None else as_count("workers", workers)
