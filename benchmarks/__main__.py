@@ -33,7 +33,9 @@ def main(names):
         )
         for row in import_module(f"benchmarks.{name}").rows():
             ratio = row.baseline_seconds / row.our_seconds
-            target = "" if row.target is None else f"{row.target:g}x" + " **missed**" * bool(ratio < row.target)
+            target = (
+                "" if row.target is None else f"{row.target:g}x" + " **missed**" * bool(ratio < row.target)
+            )
             times = seconds(row.our_seconds), row.baseline, seconds(row.baseline_seconds)
             shown = f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
             print(f"| {' | '.join((row.job, *times, shown, target, row.accuracy))} |", flush=True)

@@ -1,4 +1,4 @@
-"""A certificate of a million pairs: its time against a tenth of the size, and its memory against its inputs."""
+"""A certificate of a million pairs: its time against a tenth of the size, and its peak memory."""
 
 import resource
 import time

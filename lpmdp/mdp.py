@@ -126,7 +126,9 @@ class MDP:
 
     def describe(self) -> str:
         """The sizes and the discount, in words."""
-        sizes = f"{self.n_states:,} states, {self.n_actions:,} actions, {self.n_pairs:,} pairs"
+        sizes = ", ".join(
+            map(counted, (self.n_states, self.n_actions, self.n_pairs), ("state", "action", "pair"))
+        )
         return f"{sizes}, discount {self.discount}"
 
     @property
@@ -248,6 +250,11 @@ class MDP:
             rule = f"it must be finite, and below {_LARGEST_VALUE / self.horizon:.0e} in size"
             raise InputError(f"{self.pair_name(pair)}: the reward is {rewards[pair]}; {rule}")
         self._set(rewards=rewards, transition_rewards=by_transition)
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, as in "1 state" and "2,000 states"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _row_excess(matrix: Matrix) -> Array:

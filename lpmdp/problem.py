@@ -12,7 +12,7 @@ from lpmdp.arguments import as_exponent, as_features, as_floats, as_number, as_v
 from lpmdp.bellman import bellman_operator
 from lpmdp.errors import InputError
 from lpmdp.matrices import Array, Matrix, frozen
-from lpmdp.mdp import MDP
+from lpmdp.mdp import MDP, counted
 from lpmdp.norms import norm, row_scale
 from lpmdp.span import Span
 
@@ -69,8 +69,8 @@ class Problem:
 
     def describe(self) -> str:
         """The problem in one line."""
-        norm_text = f"p = {self.p:g}, {'uniform' if self.has_uniform_weights else 'skewed'} weights"
-        return f"{self.mdp.describe()}; {self.n_features} features, temperature {self.temperature:g}, {norm_text}"
+        fit = f"{counted(self.n_features, 'feature')}, temperature {self.temperature:g}, p = {self.p:g}"
+        return f"{self.mdp.describe()}; {fit}{'' if self.has_uniform_weights else ', skewed weights'}"
 
     @property
     def n_features(self) -> int:

@@ -11,7 +11,19 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from lpmdp.matrices import ALL, EPS, Array, Indices, Matrix, Rows, dense, fastest_form, is_sparse, scale_rows, take_rows
+from lpmdp.matrices import (
+    ALL,
+    EPS,
+    Array,
+    Indices,
+    Matrix,
+    Rows,
+    dense,
+    fastest_form,
+    is_sparse,
+    scale_rows,
+    take_rows,
+)
 from lpmdp.rank import Columns, independent_columns
 
 
@@ -38,10 +50,13 @@ class Block:
             return None
         return np.asarray(lapack.dpotrf(dense(self.basis.T @ self.basis))[0])
 
+    def from_moments(self, moments: Matrix) -> Matrix:
+        """Solve the normal equations, for one vector of moments basis' y or a matrix of them."""
+        return moments if self._factor is None else lapack.dpotrs(self._factor, dense(moments))[0]
+
     def least_squares(self, vector: Array) -> Array:
         """The coordinates of the orthogonal projection of a vector over this block's rows."""
-        moments: Array = self.basis.T @ vector
-        return moments if self._factor is None else lapack.dpotrs(self._factor, moments)[0]
+        return np.asarray(self.from_moments(self.basis.T @ vector))
 
 
 class Span:

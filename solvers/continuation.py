@@ -8,7 +8,8 @@ import numpy as np
 
 from lpmdp.matrices import Array
 from lpmdp.norms import norm
-from lpmdp.solvers.newton import Norm, Point, Residual, descend
+from lpmdp.solvers.newton import descend
+from lpmdp.solvers.smooth_norm import Norm, Point, Residual
 
 _LARGEST_POWER = 1e10  # stands in for p = inf: the two norms then differ by 2e-9 at most
 _LEAST_SMOOTHING = 1e-10

@@ -22,19 +22,20 @@ class Outcome(Enum):
 
     SOLVED = "solved"
     INACCURATE = "inaccurate"
+    STOPPED = "stopped"
     INFEASIBLE = "infeasible"
     FAILED = "failed"
 
     @property
     def has_point(self) -> bool:
         """Whether the variables hold values."""
-        return self in (Outcome.SOLVED, Outcome.INACCURATE)
+        return self in (Outcome.SOLVED, Outcome.INACCURATE, Outcome.STOPPED)
 
 
 _OUTCOMES = {
     "optimal": Outcome.SOLVED,
     "optimal_inaccurate": Outcome.INACCURATE,
-    "user_limit": Outcome.INACCURATE,
+    "user_limit": Outcome.STOPPED,
     "infeasible": Outcome.INFEASIBLE,
 }
 

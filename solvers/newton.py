@@ -2,95 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from lpmdp.matrices import ALL, EPS, Array, Matrix, Rows, dense
-from lpmdp.norms import significant_powers
+from lpmdp.matrices import EPS, Array, Matrix, dense
+from lpmdp.solvers.smooth_norm import Norm, Point, Recorder, Residual
 
 LARGEST_DENSE_HESSIAN = 400
 _COSTLY_HESSIAN = 500_000  # multiplications; below this a fresh Hessian costs little more than a gradient
-
-
-class Point(NamedTuple):
-    """A residual and its norm. `powers` holds (size / largest)^p on the `rows` that count."""
-
-    x: Array
-    residual: Array
-    state: Any
-    value: float
-    largest: float
-    rows: Rows
-    powers: Array
-    p: float
-
-
-Recorder = Callable[[Point], None]
-
-
-class Residual(Protocol):
-    """A vector-valued function of x, in coordinates that are close to orthonormal."""
-
-    def evaluate(self, x: Array) -> tuple[Array, Any]:
-        """The residual, and whatever its derivatives need."""
-
-    def pull_back(self, point: Point, rows: Rows, slope: Array) -> Array:
-        """J' slope, with J the Jacobian on some rows."""
-
-    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, exact: bool) -> Matrix:
-        """J' diag(bend) J on some rows; if `exact`, plus the residual's own curvature along `slope`."""
-
-    def noise(self, point: Point) -> float:
-        """The rounding error of the residual's norm."""
-
-    def softened(self, width: float) -> "Residual":
-        """The function with its kinks rounded over `width`; itself if none is sharper."""
-
-
-class Norm(NamedTuple):
-    """The L_p norm of sqrt(r^2 + smoothing^2). Smoothing bounds the curvature at r = 0 when p < 2."""
-
-    p: float
-    smoothing: float = 0.0
-
-    def at(self, function: Residual, x: Array) -> Point:
-        """Evaluate the function and the norm."""
-        residual, state = function.evaluate(x)
-        sizes = np.sqrt(residual * residual + self.smoothing**2) if self.smoothing else np.abs(residual)
-        largest = float(sizes.max())
-        if not 0 < largest < math.inf:
-            return Point(
-                x, residual, state, largest if largest == 0 else math.inf, largest, ALL, sizes, self.p
-            )
-        rows, powers = significant_powers(sizes, largest, self.p)
-        value = largest * math.pow(powers.sum(), 1 / self.p)
-        return Point(x, residual, state, value, largest, rows, powers, self.p)
-
-    def expansion(self, point: Point, cutoff: float = 0.0) -> tuple[Rows, Array, Array]:
-        """Rows, and the slope and curvature in each of (sum |r|^p) / p, divided by that sum.
-
-        The slope is the gradient of the log of the norm. Rows with a power below `cutoff` are left out.
-        """
-        rows, powers = point.rows, point.powers
-        total = float(powers.sum())
-        if cutoff and self.p > 4 and len(powers) > 50 and 2 * np.count_nonzero(keep := powers > cutoff) < len(point.residual):
-            rows, powers = keep.nonzero()[0] if isinstance(rows, slice) else rows[keep], powers[keep]
-        residual = point.residual[rows]
-        squares = residual * residual + (self.smoothing**2 or 1e-40 * point.largest**2)
-        factor = powers / (squares * total) if self.p != 2 else np.full(len(powers), point.value**-2)
-        bend = self.p - 1 + (2 - self.p) * self.smoothing**2 / squares if self.smoothing else self.p - 1
-        return rows, factor * residual, factor * bend
-
-    def bend_width(self, point: Point) -> float:
-        """The change of a residual over which the norm is close to quadratic."""
-        return self.smoothing or point.largest / self.p
-
-    def resolution(self, point: Point) -> float:
-        """The relative change of the norm over which it is close to quadratic."""
-        return self.smoothing / point.value if self.smoothing else 1 / self.p
 
 
 def newton_step(gradient: Array, hessian: Matrix, damping: float = 0.0) -> Array:
@@ -164,7 +85,11 @@ class _Curvature:
         pushed = rescale * (self.hessian @ moved)
         if min(along := float(moved @ turned), modelled := float(moved @ pushed)) <= 0:
             return None
-        self.hessian = rescale * self.hessian + turned[:, None] * (turned / along) - pushed[:, None] * (pushed / modelled)
+        self.hessian = (
+            rescale * self.hessian
+            + turned[:, None] * (turned / along)
+            - pushed[:, None] * (pushed / modelled)
+        )
         step = newton_step(gradient, self.hessian)
         return step if 0 < -gradient @ step < 0.05 * old_decrement else None
 
@@ -183,13 +108,20 @@ class _Curvature:
 
 
 def descend(
-    function: Residual, norm: Norm, point: Point, tolerance: float, record: Recorder | None = None, steps: int = 1000
+    function: Residual,
+    norm: Norm,
+    point: Point,
+    tolerance: float,
+    record: Recorder | None = None,
+    steps: int = 1000,
 ) -> tuple[Point, bool]:
     """Step until the Newton decrement is below `tolerance` times the norm's resolution, or is all noise.
 
     Returns the last point, and whether that happened.
     """
-    curvature = _Curvature(function, norm, max(1e-4 * tolerance**2, 1e-14) * min(1.0, 1000 / len(point.residual)))
+    curvature = _Curvature(
+        function, norm, max(1e-4 * tolerance**2, 1e-14) * min(1.0, 1000 / len(point.residual))
+    )
     inverse_radius, previous, reuse = 0.0, math.inf, False
     for _ in range(min(steps, 1000 if tolerance < 1e-9 else 150)):
         if point.value == 0 or point.value == math.inf:
@@ -203,7 +135,7 @@ def descend(
             return norm.at(function, x + length * step)
 
         size = math.sqrt(step @ step)
-        # After a step this short, relative to the scale on which the norm bends, no error is left to speak of.
+        # A step this short, on the scale at which the norm bends, leaves no error to speak of.
         short = size * size <= 1e-11 * len(point.residual) * norm.bend_width(point) ** 2
         done = inverse_radius * size < 0.1 and (short or decrement <= tolerance * norm.resolution(point))
         if done or decrement <= noise:

@@ -71,7 +71,7 @@ def exact_program(mdp: MDP, temperature: float = 0.0) -> Solution:
 
 
 def approximate_program(problem: Problem) -> UpperFit:
-    """Minimise w.Q over Q = features @ theta subject to Q >= F Q, hard or soft. The problem's p plays no part.
+    """Minimise w.Q over Q = features @ theta subject to Q >= F Q, hard or soft. p plays no part.
 
     If the features span the constants, the answer lies above Q* and
     |Q - Q*|_1w <= 2 h min |Q_theta - Q*|_inf (de Farias and Van Roy, 2003).

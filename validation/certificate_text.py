@@ -50,16 +50,19 @@ def _notes(certificates: Sequence[Any]) -> Iterator[str]:
         yield f"The {problem.n_features} features have rank {first.best.rank}."
     if first.zero_ratio <= first.refined_constant:
         yield "Theta = 0 meets these inequalities too, so here they say little about the solver."
-    for certificate in certificates:
-        minimum = certificate.minimum
-        if minimum and minimum.method == "global":
-            gap = 1 - minimum.lower_bound / minimum.residual if minimum.lower_bound else 0.0
-            if minimum.converged:
-                yield f"The solver 'global' has the global minimiser, to a gap of {gap:.1e} and to solver accuracy."
-            else:
-                yield f"The solver 'global' ran out of time: the least residual is at least {minimum.lower_bound:.7g}."
-        elif minimum and not minimum.converged:
-            yield f"The solver '{minimum.method}' stopped early. The verdicts are for the theta that it reached."
+    for minimum in filter(None, (certificate.minimum for certificate in certificates)):
+        who, lower = f"The solver '{minimum.method}'", minimum.lower_bound
+        if minimum.method == "global" and minimum.converged:
+            gap = (
+                f"{1 - lower / minimum.residual:.1e}"
+                if lower
+                else f"{minimum.residual:.1e} in absolute terms"
+            )
+            yield f"{who} has the global minimiser, to a gap of {gap} and to solver accuracy."
+        elif minimum.method == "global":
+            yield f"{who} ran out of time: the least residual is at least {lower:.7g}."
+        elif not minimum.converged:
+            yield f"{who} stopped early. The verdicts are for the theta that it reached."
 
 
 def _sentences(certificates: Sequence[Any]) -> Iterator[str]:

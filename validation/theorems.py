@@ -68,7 +68,7 @@ def judge_bound(
     elif not evidence.premise_met:
         ratio = f"{evidence.excess.low:.7g} times" if evidence.best_residual.low else "above"
         verdict = Verdict.PREMISE_UNMET
-        sentence = f"The residual is {ratio} that of the best approximation, so theta is no minimiser; {premise_advice}."
+        sentence = f"Its residual is {ratio} the best fit's, so theta is no minimiser; {premise_advice}."
     else:
         verdict, sentence = compare_sides(left, right, evidence.excess.high, value)
     return Check(name, statement, verdict, value, right.middle, sentence, left, right)

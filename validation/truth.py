@@ -1,6 +1,6 @@
 """The ground truth of a problem, and the error and residual of any theta, as intervals.
 
-Nothing is taken on a solver's word: Q* is enclosed from its residual, and the best error from the dual vector.
+No solver's word is taken: Q* is enclosed from its residual, and the best error from the dual vector.
 """
 
 from dataclasses import dataclass

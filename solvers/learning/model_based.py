@@ -97,7 +97,7 @@ def _fit_columns(span: Span, targets: Matrix) -> Matrix:
     result = sparse.csr_array((placing.shape[0], targets.shape[1]))
     for block in span.blocks:
         moments = (targets[block.rows].T @ block.basis).T
-        if block.starts is None:
-            moments = np.linalg.solve(block.gram, dense(moments))
-        result = result + placing[:, block.columns] @ sparse.csr_array(block.lift @ moments)
+        result = result + placing[:, block.columns] @ sparse.csr_array(
+            block.lift @ block.from_moments(moments)
+        )
     return sparse.csr_array(result)

@@ -9,7 +9,7 @@ from scipy import sparse
 from lpmdp.matrices import EPS, Array, dense, fastest_form, scale_rows, sup, take_rows
 from lpmdp.norms import conjugate, group_norms, norm, subgradient
 from lpmdp.rank import independent_columns
-from lpmdp.solvers.continuation import stages, stages_from
+from lpmdp.solvers.continuation import stages_from
 from lpmdp.solvers.projection.coupled import Fit, fit_coupled
 from lpmdp.solvers.projection.separate import dual_shares, fit_separate
 from lpmdp.span import Block, Span
@@ -26,7 +26,7 @@ class BlockFitter:
     p: float
     depth: int = 0
     confirmed: bool = True
-    last_answers: dict[int, Array] = field(default_factory=dict)
+    last_fits: dict[int, tuple[Array, Array]] = field(default_factory=dict)  # by block: target and answer
 
     def fit(self, target: Array, conic: bool = False, warm: bool = False) -> tuple[Array, Array]:
         """Theta, and a dual vector over all rows."""
@@ -67,22 +67,19 @@ class BlockFitter:
             return Fit(origin, -target)
         if block.starts is not None:
             return fit_separate(block, target, origin if start is None else start, self.p)
-        if start is None:
-            return fit_coupled(
-                block.basis, target, origin, stages(self.p)[1:] if self.p >= 3 else stages_from(self.p, 0.1)
-            )
+        if start is None:  # the origin is the least-squares fit, so the path's first stage is done
+            return fit_coupled(block.basis, target, origin, stages_from(self.p, 0.4))
         return fit_coupled(block.basis, target, start, stages_from(self.p, width))
 
     def _fit_block(self, index: int, block: Block, target: Array, conic: bool, warm: bool) -> Fit:
-        start, width = self.last_answers.get(index) if warm else None, 0.0
-        if start is not None:
-            width = sup(target - self.last_answers[~index])
-        fit = self._newton(block, target, start if width < 0.3 else None, width / 4)
+        last_target, start = self.last_fits.get(index, (target, None)) if warm else (target, None)
+        change = sup(target - last_target)
+        fit = self._newton(block, target, start if change < 0.3 else None, change / 4)
         if conic:
             fit = self._ground_truth(block, target, fit)
         if 2 < self.p < math.inf and block.starts is None and self.depth < _DEEPEST:
             fit = fit._replace(x=fit.x + self._faint_correction(block, target - block.basis @ fit.x))
-        self.last_answers[index], self.last_answers[~index] = fit.x, target
+        self.last_fits[index] = target, fit.x
         return fit
 
     def _ground_truth(self, block: Block, target: Array, scout: Fit) -> Fit:
@@ -94,6 +91,7 @@ class BlockFitter:
             # One program serves all the one-column blocks, once each is scaled to a distance of 1.
             groups = basis.indices
             distances = group_norms(basis @ scout.x - target, block.starts, groups, self.p)[0]
+            distances = np.maximum(distances, 1e-3 * group_norms(target, block.starts, groups, self.p)[0])
             units = np.where(distances > 0, distances, 1.0)
             goal = target / units[groups]
         if (x := solve_conic(basis, goal, self.p, scout.x / units)) is None:

@@ -9,7 +9,8 @@ import numpy as np
 from lpmdp.matrices import EPS, Array, Matrix, Rows, is_sparse, spread_out, sup, take_rows, weighted_gram
 from lpmdp.norms import conjugate, norm
 from lpmdp.solvers.continuation import Stage, follow
-from lpmdp.solvers.newton import Point, newton_step
+from lpmdp.solvers.newton import newton_step
+from lpmdp.solvers.smooth_norm import Point
 
 
 class Fit(NamedTuple):

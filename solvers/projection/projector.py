@@ -63,7 +63,7 @@ class Projector:
         method = self.method
         if method == "auto":
             method = "cvxpy" if len(target) <= CVXPY_ROWS or self.p in (1, math.inf) else "newton"
-        attempts = [(method, True)] if self._fitter.last_answers else []
+        attempts = [(method, True)] if self._fitter.last_fits else []
         attempts.append((method, False))
         if self.method == "auto":
             attempts.append(("newton" if method == "cvxpy" else "cvxpy", False))

@@ -14,9 +14,9 @@ import numpy as np
 
 from lpmdp.matrices import Array
 from lpmdp.solvers import convex
-from lpmdp.solvers.newton import Norm, Point
 from lpmdp.solvers.residual.convex_concave import local_model
 from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.smooth_norm import Norm, Point
 
 _SOLVER_ACCURACY = 1e-7  # relative to the first incumbent's residual
 
@@ -34,10 +34,11 @@ class Relaxation:
         floor = (
             temperature * cp.logistic(self.gaps / temperature) if temperature > 1e-5 else cp.pos(self.gaps)
         )
+        self.secants = self.gains <= cp.multiply(self.slope, self.gaps) + self.offset
         constraints = [
             running[firsts] == q[firsts],
             self.gains >= floor,
-            self.gains <= cp.multiply(self.slope, self.gaps) + self.offset,
+            self.secants,
             self.gaps >= self.low,
             self.gaps <= self.high,
         ]
@@ -71,19 +72,25 @@ class Relaxation:
         self.low.value, self.high.value = low, high
         self.slope.value = (self.softplus(high) - self.softplus(low)) / np.maximum(high - low, 1e-300)
         self.offset.value = self.softplus(low) - self.slope.value * low
-        for program in self.programs:
-            outcome = convex.run(program, **convex.CAUTIOUS)
+        rough = None
+        for program, settings in zip(self.programs, ({}, convex.CAUTIOUS), strict=True):
+            outcome = convex.run(program, **settings)
             if outcome in (convex.Outcome.SOLVED, convex.Outcome.INFEASIBLE):
-                return float(program.value)
-        return None
+                return float(program.value) - _SOLVER_ACCURACY
+            # Clarabel calls an answer almost solved at a gap of 5e-5 and an infeasibility of 1e-4.
+            rough = float(program.value) * (1 - 1e-3) - 1e-3 if outcome is convex.Outcome.INACCURATE else None
+        return rough
 
     def cut(self, low: Array, high: Array, solved: bool) -> tuple[int, float]:
-        """The link to split, and where: the one that the last answer stretched furthest above the truth."""
-        gaps = self.gaps.value if solved else (low + high) / 2
-        link = int(np.argmax(self.gains.value - self.softplus(gaps) if solved else high - low))
+        """The link to split, and where: the one whose secant the last answer gained most from."""
+        gaps, scores = (low + high) / 2, high - low
+        if solved:
+            gaps, prices = self.gaps.value, np.abs(self.secants.dual_value)
+            scores = (self.gains.value - self.softplus(gaps)) * (prices + prices.mean() / 10 + 1e-9)
+        link = int(np.argmax(scores))
         if min(-low[link], high[link]) > 2 * self.model.temperature:
             return link, 0.0
-        margin = (high[link] - low[link]) / 100
+        margin = (high[link] - low[link]) / 4
         return link, float(np.clip(gaps[link], low[link] + margin, high[link] - margin))
 
 
@@ -109,7 +116,7 @@ def branch_and_bound(
     while boxes and boxes[0][0] < threshold() and time.monotonic() < deadline:
         bound, _, low, high = heapq.heappop(boxes)
         value = relaxation.solve(low, high)
-        bound = max(bound, value - _SOLVER_ACCURACY) if value is not None else bound
+        bound = max(bound, value) if value is not None else bound
         if value is not None and bound < threshold():
             x = centre.x + relaxation.model.stretch * relaxation.model.step.value
             if (trial := norm.at(function, x)).value < best.value * (1 - gap / 10):

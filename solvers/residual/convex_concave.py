@@ -12,8 +12,8 @@ import cvxpy as cp
 from lpmdp.bellman import policy_average
 from lpmdp.matrices import Array
 from lpmdp.solvers import convex
-from lpmdp.solvers.newton import Norm, Point, Recorder
 from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.smooth_norm import Norm, Point, Recorder
 
 
 class LocalModel(NamedTuple):

@@ -5,11 +5,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lpmdp.matrices import Array, sup
-from lpmdp.solvers.newton import Norm, Point, Recorder
+from lpmdp.arguments import as_positive
+from lpmdp.matrices import sup
 from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.smooth_norm import Norm, Point, Recorder
 
 Schedule = Callable[[int], float]
+
+
+def as_schedule(step: float | Schedule | None) -> Schedule | None:
+    """A step for each iteration, from a constant or a function."""
+    if step is None or callable(step):
+        return step
+    constant = as_positive("step", step)
+    return lambda _: constant
 
 
 def _normaliser(function: BellmanResidual, norm: Norm, point: Point) -> float:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import optimize
 
 from lpmdp.matrices import Array
-from lpmdp.solvers.newton import Norm, Point, Recorder
 from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.smooth_norm import Norm, Point, Recorder
 
 
 def _one_run(

@@ -15,12 +15,13 @@ from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.matrices import Array, Seed, fastest_form
 from lpmdp.problem import Problem
 from lpmdp.solvers.continuation import stages_from
-from lpmdp.solvers.newton import Norm, Point, descend
+from lpmdp.solvers.newton import descend
 from lpmdp.solvers.projection.projector import project
-from lpmdp.solvers.residual.gradient import Schedule, gradient_descent, scheduled_descent
+from lpmdp.solvers.residual.gradient import Schedule, as_schedule, gradient_descent, scheduled_descent
 from lpmdp.solvers.residual.multistart import Run, Search
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.solvers.residual.starts import default_count, starting_points
+from lpmdp.solvers.smooth_norm import Norm, Point
 
 METHODS = ("gradient", "lbfgs", "newton", "cvxpy", "global")
 SMOOTH_METHODS = METHODS[:3]
@@ -64,8 +65,8 @@ class _Minimiser:
         return self.span.theta(self.span.split(x * self.span.scale[0]))
 
     def _search(self, descent: Any) -> Search:
-        watch = self.watch and (lambda x: self.watch(self.theta(x)))
-        return Search(self.function, self.problem.p, descent, watch)
+        watch = self.watch
+        return Search(self.function, self.problem.p, descent, watch and (lambda x: watch(self.theta(x))))
 
     def _points(self, method: str) -> Any:
         count = self.starts or (1 if self.theta0 is not None else default_count(method, self.function))
@@ -193,12 +194,12 @@ def minimize_residual(
     minimiser = _Minimiser(problem, theta0, starts, seed, as_count("max_iterations", max_iterations))
     minimiser.watch, lower = callback, 0.0
     if not len(minimiser.first):  # every feature is 0
-        value = problem.residual(theta := np.zeros(problem.n_features))
+        theta: Array = np.zeros(problem.n_features)
+        value = problem.residual(theta)
         return Minimum(theta, value, True, method, np.array([value]), value if method == "global" else 0.0)
 
     if method == "gradient":
-        constant = None if step is None or callable(step) else as_positive("step", step)
-        run = minimiser.gradient(step if callable(step) else constant and (lambda _: constant))
+        run = minimiser.gradient(as_schedule(step))
     elif method == "global":
         run, lower = minimiser.globally(as_positive("gap", gap, 1), as_positive("time_limit", time_limit))
     else:

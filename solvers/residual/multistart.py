@@ -11,8 +11,8 @@ import numpy as np
 from lpmdp.matrices import Array
 from lpmdp.norms import norm
 from lpmdp.solvers.continuation import Descent, Stage, follow, stages
-from lpmdp.solvers.newton import Norm, Point, Recorder
 from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.smooth_norm import Norm, Point, Recorder
 
 _SAME_BASIN = 0.02
 

@@ -8,10 +8,24 @@ import numpy as np
 from scipy import sparse
 
 from lpmdp.bellman import backup, policy_average, reduce_actions, values_and_policy
-from lpmdp.matrices import ALL, EPS, Array, Matrix, Rows, is_sparse, row_chunks, spread_out, sup, take_rows, weighted_gram, within
+from lpmdp.matrices import (
+    ALL,
+    EPS,
+    Array,
+    Matrix,
+    Rows,
+    is_sparse,
+    row_chunks,
+    spread_out,
+    sup,
+    take_rows,
+    weighted_gram,
+    within,
+)
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
-from lpmdp.solvers.newton import LARGEST_DENSE_HESSIAN, Norm, Point, newton_step
+from lpmdp.solvers.newton import LARGEST_DENSE_HESSIAN, newton_step
+from lpmdp.solvers.smooth_norm import Norm, Point
 
 _KINK_SHARE = 0.02  # how much of a stage's width the temperature may take
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from lpmdp.matrices import Array, sup
-from lpmdp.solvers.newton import Norm
 from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.smooth_norm import Norm
 
 
 def default_count(method: str, function: BellmanResidual) -> int:

@@ -9,8 +9,8 @@ from scipy import optimize, special
 
 from lpmdp import MDP, ConvergenceWarning, Problem, examples, features
 from lpmdp.solvers import minimize_residual, solve
-from lpmdp.solvers.newton import Norm
 from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.smooth_norm import Norm
 from tests.random_problems import two_minima, with_constant
 
 smooth = pytest.mark.parametrize("method", ["gradient", "lbfgs", "newton"])
@@ -59,7 +59,10 @@ def test_derivatives_match_finite_differences(seed, p):
     function, norm = BellmanResidual(mdp, rng.standard_normal((15, 3)), 0.7, rng.uniform(0.5, 1, 15)), Norm(p)
     point = norm.at(function, rng.standard_normal(3))
     rows, slope, bend = norm.expansion(point)
-    gradient, hessian = function.pull_back(point, rows, slope), function.hessian(point, rows, slope, bend, True)
+    gradient, hessian = (
+        function.pull_back(point, rows, slope),
+        function.hessian(point, rows, slope, bend, True),
+    )
 
     def difference(of):
         return np.array(

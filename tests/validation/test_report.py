@@ -65,7 +65,8 @@ def test_intervals_count_independent_mdps_not_rows(folder):
 
 def test_the_page_does_not_grow_with_the_rows(folder, tmp_path):
     doubling = "".join(
-        f"CREATE TEMP TABLE copy AS SELECT * FROM certificate; UPDATE copy SET id = id || '{k:x}', instance = instance + {3 << k};"
+        "CREATE TEMP TABLE copy AS SELECT * FROM certificate;"
+        f"UPDATE copy SET id = id || '{k:x}', instance = instance + {3 << k};"
         "INSERT INTO certificate SELECT * FROM copy; DROP TABLE copy;"
         for k in range(9)
     )
@@ -77,8 +78,10 @@ def test_the_page_does_not_grow_with_the_rows(folder, tmp_path):
 @pytest.mark.skipif(BROWSER is None, reason="needs Chromium")
 def test_the_page_in_a_browser(folder, tmp_path):
     probe = (
-        "<script>onload = () => { document.title = JSON.stringify([[...document.images].map(i => i.naturalWidth > 0),"
-        "document.documentElement.scrollWidth <= innerWidth, performance.getEntriesByType('resource').length]) }</script>"
+        "<script>onload = () => { document.title = JSON.stringify(["
+        "[...document.images].map(i => i.naturalWidth > 0),"
+        "document.documentElement.scrollWidth <= innerWidth,"
+        "performance.getEntriesByType('resource').length]) }</script>"
     )
     (page := tmp_path / "page.html").write_text((folder / "report.html").read_text() + probe)
     flags = [

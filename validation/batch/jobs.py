@@ -200,7 +200,7 @@ def _thread_pools() -> Any:
 
 
 def one_thread() -> Any:
-    """A context in which BLAS uses one thread, so that workers do not fight and rows do not depend on them."""
+    """A context in which BLAS uses one thread, so that workers neither fight nor change a row."""
     return _thread_pools().limit(limits=1)
 
 

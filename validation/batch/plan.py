@@ -60,6 +60,11 @@ class Job(NamedTuple):
         return cls(kind, Source(*source), *rest)
 
 
+def _axis(values: list[Any] | None) -> list[Any]:
+    """An axis that is not given has one value, None."""
+    return values or [None]
+
+
 def _family_sources(family: str, section: ModelSection) -> Iterator[Source]:
     axes = []
     for key, default in specs.model_parameters(family).items():
@@ -94,7 +99,7 @@ def _feature_specs(section: FeatureSection) -> Iterator[str]:
         raise InputError("[features] needs a kind or a file")
     yield from section.file or []
     for kind, count, constant in itertools.product(
-        section.kind or [], section.count or [None], section.constant
+        section.kind or [], _axis(section.count), section.constant
     ):
         if count is None and kind != "tabular":
             raise InputError(f"features.count is missing, and kind '{kind}' needs it")
@@ -103,10 +108,6 @@ def _feature_specs(section: FeatureSection) -> Iterator[str]:
             if kind == "tabular"
             else f"{kind}:{count}" + ",constant" * (constant and kind in specs.RANDOM_FEATURES)
         )
-
-
-def _distinct(items: Any) -> list[Any]:
-    return list(dict.fromkeys(items))
 
 
 def _problem_jobs(base: Job, problem: ProblemSection) -> Iterator[Job]:
@@ -126,11 +127,9 @@ def _problem_jobs(base: Job, problem: ProblemSection) -> Iterator[Job]:
 
 
 def _first_instance(study: Study) -> Iterator[Job]:
-    features = [spec for section in study.features or [] for spec in _feature_specs(section)] or [None]
+    features = _axis([spec for section in study.features or [] for spec in _feature_specs(section)])
     for section in study.mdp:
-        for source, discount, spec in itertools.product(
-            _sources(section), section.discount or [None], features
-        ):
+        for source, discount, spec in itertools.product(_sources(section), _axis(section.discount), features):
             base = Job("certificate", source, 0, discount, spec)
             if study.problem or not study.learning:
                 yield from _problem_jobs(base, study.problem or ProblemSection())
@@ -158,7 +157,7 @@ class Plan:
         for job in _first_instance(study):
             self.cells.append(job)
             check_size("study rows", 10 * len(self.cells), "the study, whose cells count ten rows each")
-        self.cells = _distinct(self.cells)
+        self.cells = list(dict.fromkeys(self.cells))
         self.total = sum(self.instances if _varies(job) else 1 for job in self.cells)
         check_size("study rows", self.total, "the study")
 

@@ -42,7 +42,7 @@ def _on_dask(work: Work, tasks: Iterator[list[Job]], address: str) -> Iterator[F
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
-        running, waiting = distributed.as_completed(loop=client.loop), {}
+        running, waiting = distributed.as_completed(loop=client.loop), dict[str, list[Job]]()
 
         def top_up() -> None:
             """Keep a few tasks a thread in flight, so that memory does not grow with the study."""
@@ -83,35 +83,10 @@ def run_jobs(
         work = partial(run_task, study_json(study), uuid4().hex)
         results: Any = _on_dask(work, tasks, scheduler) if scheduler else _on_cores(work, tasks, workers)
         with closing(results):
-            for rows in itertools.chain([[]], results):
+            for rows in itertools.chain([Finished()], results):
                 store.add(rows)
                 if progress:
                     progress(done := done + len(rows), plan.total)
-
-
-def run_study(
-    study: str | Path | Mapping[str, Any] | Study,
-    out: str | Path,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    progress: Callable[[int, int], None] | None = None,
-) -> Any:
-    """Run or resume a study in the folder `out`, write its report, and return its rows as a DataFrame.
-
-    Parameters
-    ----------
-    study
-        A TOML file, the name of a shipped study, or a dictionary of the same form.
-    workers, scheduler
-        The number of processes, by default one a core; or the address of a Dask scheduler.
-    progress
-        Called with the rows done and their total.
-    """
-    from lpmdp.validation.report.folder import write_report
-
-    run_jobs(study, out, workers, scheduler, progress)
-    write_report(out)
-    return read_results(out)
 
 
 def read_results(folder: str | Path, kind: str | None = None) -> Any:

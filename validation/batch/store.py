@@ -57,14 +57,17 @@ class Store:
     def last_run(self) -> tuple[Study, dict[str, str], dict[str, str]] | None:
         """The study as it was last run, the digests of its files, and the library versions."""
         found = self._query("SELECT study, files, libraries FROM runs ORDER BY rowid DESC LIMIT 1")
-        return (read_study(json.loads(found[0][0])), *map(json.loads, found[0][1:])) if found else None
+        if not found:
+            return None
+        study, files, libraries = map(json.loads, found[0])
+        return read_study(study), files, libraries
 
     def begin(self, study: Study, plan: Plan) -> None:
         """Record a run, if its study is the stored one or only adds to it."""
         files = study.file_digests()
         if (last := self.last_run()) and (change := _conflict(last[0], last[1], study, files, plan)):
             raise InputError(
-                f"this folder holds another study ({change}); only added instances or axis values can extend it"
+                f"this folder holds another study ({change}); only more instances or axis values extend it"
             )
         libraries = {name: version(name) for name in ("lpmdp", "numpy", "scipy", "cvxpy", "clarabel")}
         libraries["python"] = platform.python_version()

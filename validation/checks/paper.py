@@ -180,7 +180,8 @@ class PaperChecks(Displayed):
             "",
             f"The exact Lipschitz constant is between {exact.lower:.7g} and {exact.upper:.7g}; "
             f"the paper's rate is {exact.paper_rate:.7g}.",
-            f"The operator contracts for p above {exact.threshold:.6g}; the paper asks for {exact.paper_threshold:.6g}.",
+            f"The operator contracts for p above {exact.threshold:.6g}; "
+            f"the paper asks for {exact.paper_threshold:.6g}.",
         ]
 
 

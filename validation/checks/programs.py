@@ -1,5 +1,7 @@
 """Checks of the convex baselines."""
 
+from dataclasses import replace
+
 from lpmdp.intervals import Interval
 from lpmdp.matrices import sup
 from lpmdp.problem import Problem
@@ -22,7 +24,7 @@ def check_approximate_program(problem: Problem, fit: UpperFit, optimum: Optimum 
     check = judge_inequality(
         name, statement, left, Interval.around(2 * problem.mdp.horizon).times(truth.best_error)
     )
-    return Check(**vars(check) | {"value": error})
+    return replace(check, value=error)
 
 
 def check_exact_program(optimum: Optimum) -> Check:

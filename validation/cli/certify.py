@@ -37,7 +37,8 @@ def certify(
     solver: Annotated[
         str | None,
         Option(
-            help="One or more of gradient, lbfgs, newton, cvxpy, global. By default the first three up to 5,000 pairs, then newton."
+            help="One or more of gradient, lbfgs, newton, cvxpy, global. "
+            "By default the first three up to 5,000 pairs, then newton."
         ),
     ] = None,
     theta: Annotated[

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 Model = Annotated[
     str,
     Argument(
-        help="A .csv or .npz file, gym:ID, or an example: six-state, garnet:STATES,ACTIONS,BRANCHING, grid:SIZE, "
-        "chain:STATES, river-swim:STATES, forest:STATES, nearly-tight, baird, tsitsiklis-van-roy."
+        help="A .csv or .npz file, gym:ID, or an example: six-state, garnet:STATES,ACTIONS,BRANCHING, "
+        "grid:SIZE, chain:STATES, river-swim:STATES, forest:STATES, nearly-tight, baird, tsitsiklis-van-roy."
     ),
 ]
 Discount = Annotated[float | None, Option(help="In [0, 1). By default the model's own.")]

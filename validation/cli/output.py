@@ -61,7 +61,7 @@ def working(description: str) -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Show a bar with the time left; in a log, a line every half minute. Yields a function of (done, total)."""
+    """Show a bar with the time left, or in a log a line every 30 s. Yields a function of (done, total)."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 

@@ -130,7 +130,9 @@ def compare(
 def reproduce(
     out: Annotated[Path, Option(help="The folder for the figures and their data.")],
     seeds: Annotated[int, Option(help="How many feature seeds to count the findings over.")] = 100,
-    full: Annotated[bool, Option("--full", help="Count with uniform features and at temperature 0.1 too.")] = False,
+    full: Annotated[
+        bool, Option("--full", help="Count with uniform features and at temperature 0.1 too.")
+    ] = False,
     workers: options.Workers = None,
 ) -> None:
     """Reproduce the paper's figures, and count how often its findings hold."""

@@ -64,10 +64,8 @@ class Enclosures:
         top = largest(values)
         if self.temperature.is_zero():
             return top
-        return (
-            top.mid()
-            + self.temperature * sum(((x - top.mid()) / self.temperature).exp() for x in values).log()
-        )
+        total: Ball = sum(((x - top.mid()) / self.temperature).exp() for x in values)
+        return top.mid() + self.temperature * total.log()
 
     def _residual(self, q: list[Ball]) -> list[Ball]:
         values = [self._maximum(group) for group in self._by_state(q)]

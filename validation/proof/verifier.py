@@ -23,7 +23,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Proof(Displayed):
-    """`outcome` is "proved", "refuted" or "inconclusive". `model` says exactly what the findings are about."""
+    """`outcome` is "proved", "refuted" or "inconclusive". `model` says what the findings are about."""
 
     outcome: str
     model: str
@@ -113,9 +113,9 @@ def _findings(file: CertificateFile) -> Iterator[Finding]:
 
 def _model_text(file: CertificateFile) -> str:
     text = (
-        f"This is about the MDP with the stored rewards and discount {file.discount!r} ({file.transitions.width:,} "
-        f"states, {len(file.pair_states):,} pairs), at temperature {file.temperature!r} and p = {file.p}, with each "
-        "row of the transitions, and the weights, scaled to sum to exactly 1."
+        f"This is about the MDP with the stored rewards, {file.transitions.width:,} states and discount "
+        f"{file.discount!r}, at temperature {file.temperature!r} and p = {file.p}, with each row of the "
+        "transitions, and the weights, scaled to sum to exactly 1."
     )
     if len(file.columns_kept) < file.features.width:
         text += f" The lower end of the best error is for the span of columns {file.columns_kept}."

@@ -10,14 +10,15 @@ from scipy import special
 from lpmdp.validation.certificate import BOUNDS
 from lpmdp.validation.display import Table
 from lpmdp.validation.plotting import COLOURS, new_figure
-from lpmdp.validation.report.sections import Section, groups, median, share, short, table_by
+from lpmdp.validation.report.sections import Cell, Section, groups, median, share, short, table_by
 from lpmdp.validation.verdicts import Verdict
 
 TITLES = dict(zip(BOUNDS, ("Theorem 10", "Theorem 11", "Refined bound"), strict=True))
 _AXES = ("p_asked", "discount", "features", "weights")
 _FIGURES = (
     "ratio", "zero_ratio", "constant", "refined_constant", "error", "sup_error", "centred_error", "residual",
-    "greedy_loss", "boltzmann_loss", "seconds", "premise_met", "converged", *(f"{name}_share" for name in BOUNDS),
+    "greedy_loss", "boltzmann_loss", "seconds", "premise_met", "converged",
+    *(f"{name}_share" for name in BOUNDS),
 )  # fmt: skip
 
 
@@ -64,7 +65,8 @@ def answer(rows: pd.DataFrame) -> str:
         f" {count:,} {'is' if count == 1 else 'are'} {name}." for name, count in left.items() if count
     )
     return (
-        f"{opening} {total:,} certificates. Theorem 10 holds in {held[0]:,} of the {applies:,} within its regime, "
+        f"{opening} {total:,} certificates. "
+        f"Theorem 10 holds in {held[0]:,} of the {applies:,} within its regime, "
         f"and the refined bound in {held[1]:,} of all{ratio}.{others}"
     )
 
@@ -93,7 +95,9 @@ def _ratios(rows: pd.DataFrame) -> Section:
             panel.set_xticks(places, [label[-24:] for label, _ in found], parse_math=False, **slant)
             panel.set(yscale="log", title=f"by {axis.removesuffix('_asked')}", ylabel="error / best error")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
-    text = "Rows whose premise is met. Boxes show the quartiles and the full range. C(p) exists only within its regime."
+    text = (
+        "Rows whose premise is met. Boxes show quartiles and the full range. C(p) exists only in its regime."
+    )
     return Section(
         "The observed ratio against the constants",
         [text, *(table_by(rows, axis, cells) for axis in _AXES)],
@@ -115,7 +119,8 @@ def _informativeness(rows: pd.DataFrame) -> Section:
         "median share of error left without its offset": median("offset_free"),
     }
     text = (
-        f"Theta = 0 meets the refined bound, and so Theorem 10, in {zero_meets(rows)} of the rows. There, a bound that "
+        f"Theta = 0 meets the refined bound, and so Theorem 10, in {zero_meets(rows)} of the rows. "
+        "There, a bound that "
         "holds says little about the solver. A constant offset of Q counts as error but changes no policy."
     )
     return Section("How informative the check was", [text, table_by(rows, "features", cells)])
@@ -126,10 +131,13 @@ def _solvers(rows: pd.DataFrame) -> Section:
     least = rows.groupby(problem, dropna=False)["residual"].transform("min")
     rows = rows.assign(lowest=(rows["residual"] <= least * (1 + 1e-6)) | (rows["refined"] == "exact"))
 
-    def count(name: str) -> object:
+    def count(name: str) -> Cell:
         return lambda group: share(int(group[name].sum()), len(group))
 
-    cells: dict = {"median residual": median("residual"), "lowest residual, to 1e-6": count("lowest")}  # type: ignore[type-arg]
+    cells: dict[str, Cell] = {
+        "median residual": median("residual"),
+        "lowest residual, to 1e-6": count("lowest"),
+    }
     cells |= {
         "premise met": count("premise_met"),
         "converged": count("converged"),
@@ -170,7 +178,8 @@ def _paired(rows: pd.DataFrame) -> Iterator[Section]:
             lines.append([f"{first} to {second}", len(changes[0]), *map(mean_interval, changes)])
     text = (
         "The mean change on the same MDP, features and solver, with a 95% interval over independent MDPs. "
-        "Negative is better. The error is in the sup norm, which all p share. A smaller error need not give a better policy."
+        "Negative is better. The error is in the sup norm, which all p share. "
+        "A smaller error need not give a better policy."
     )
     if lines:
         yield Section(

@@ -136,7 +136,7 @@ def _write_text(text: str, path: Path) -> None:
 
 
 def write_report(folder: str | Path) -> Summary:
-    """Write report.html, results.csv, results.json and verdicts.tex, and a CSV file for each other kind of row."""
+    """Write report.html, results.csv and .json, verdicts.tex, and a CSV for each other kind of row."""
     with open_store(folder) as store:
         stored, last = {kind: rows for kind in KINDS if len(rows := store.frame(kind))}, store.last_run()
     if not stored or last is None:

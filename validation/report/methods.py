@@ -10,7 +10,7 @@ import pandas as pd
 from lpmdp.validation.display import Part, Table
 from lpmdp.validation.learning import judge_failure_rate
 from lpmdp.validation.plotting import COLOURS, new_figure
-from lpmdp.validation.report.sections import Section, groups, median, share, short, table_by
+from lpmdp.validation.report.sections import Cell, Section, groups, median, share, short, table_by
 from lpmdp.validation.verdicts import Check, Verdict
 
 
@@ -27,10 +27,10 @@ def _check_counts(rows: pd.DataFrame) -> list[Part]:
 def _outcomes(rows: pd.DataFrame, axis: str) -> Table:
     rows = rows.assign(status=rows.get("status", pd.Series(index=rows.index, dtype=str)).fillna("failed"))
 
-    def count(status: str) -> object:
+    def count(status: str) -> Cell:
         return lambda group: share(int((group["status"] == status).sum()), len(group))
 
-    cells: dict = {status: count(status) for status in sorted(rows["status"].unique())}  # type: ignore[type-arg]
+    cells: dict[str, Cell] = {status: count(status) for status in sorted(rows["status"].unique())}
     return table_by(
         rows,
         axis,

@@ -8,6 +8,7 @@ import pandas as pd
 from lpmdp.validation.display import Part, Table
 
 MOST_GROUPS = 16
+Cell = Callable[[pd.DataFrame], Any]
 
 
 class Section(NamedTuple):
@@ -29,7 +30,7 @@ def share(count: int, total: int) -> str:
 
 
 def groups(rows: pd.DataFrame, column: str) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Rows by the values of a column, numbers in numeric order. Past a readable count, the rest are one group."""
+    """Rows by the values of a column, in order. Past a readable count, the rest are one group."""
     labels = rows[column].fillna("default").astype(str)
     numbers = {label: pd.to_numeric(label, errors="coerce") for label in labels.unique()}
     order = sorted(
@@ -42,7 +43,7 @@ def groups(rows: pd.DataFrame, column: str) -> Iterator[tuple[str, pd.DataFrame]
         yield f"{len(order) - len(shown)} others", rows[~labels.isin(shown)]
 
 
-def table_by(rows: pd.DataFrame, column: str, cells: dict[str, Callable[[pd.DataFrame], Any]]) -> Table:
+def table_by(rows: pd.DataFrame, column: str, cells: dict[str, Cell]) -> Table:
     """One line for each value of a column."""
     lines = [
         [label, f"{len(group):,}", *(cell(group) for cell in cells.values())]
@@ -51,7 +52,7 @@ def table_by(rows: pd.DataFrame, column: str, cells: dict[str, Callable[[pd.Data
     return Table([column.removesuffix("_asked"), "rows", *cells], lines)
 
 
-def median(column: str) -> Callable[[pd.DataFrame], str]:
+def median(column: str) -> Cell:
     """A cell with a column's median."""
     return lambda rows: (
         short(rows[column].dropna().median()) if column in rows and rows[column].notna().any() else "-"

@@ -49,8 +49,8 @@ def findings_for(kind: str, temperature: float, seed: int) -> dict[str, Any]:
         "p80_beats_p2": errors[-1] < errors[0],
         "error_monotone": all(later < earlier for earlier, later in itertools.pairwise(errors)),
     }
-    details = {f"error_p{p}": error for p, error in zip(EXPONENTS, errors, strict=True)}
-    details |= {"l2_pvi": square.diagnosis.value, "l80_pvi": steep.diagnosis.value}  # type: ignore[dict-item]
+    details: dict[str, Any] = {f"error_p{p}": error for p, error in zip(EXPONENTS, errors, strict=True)}
+    details |= {"l2_pvi": square.diagnosis.value, "l80_pvi": steep.diagnosis.value}
     case = {"features": kind, "temperature": temperature, "seed": seed}
     return case | found | {"all_findings": all(found.values())} | details
 

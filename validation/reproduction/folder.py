@@ -28,8 +28,8 @@ class Reproduction(Displayed):
         ]
         return [
             Heading("The paper's experiment"),
-            "The paper gives no features, temperature or step size. The figures use temperature 1 and Gaussian "
-            f"features with seed {SHOWCASE_SEED}, selected because it shows all five findings. "
+            "The paper gives no features, temperature or step size. The figures use temperature 1 and "
+            f"Gaussian features with seed {SHOWCASE_SEED}, selected because it shows all five findings. "
             f"Of {self.seeds} feature seeds, each finding holds on this many:",
             Table(header, [[text, *self.counts[name].tolist()] for name, text in FINDINGS.items()]),
         ]

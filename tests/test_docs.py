@@ -1,0 +1,59 @@
+"""The examples in the docs and in the docstrings run."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import lpmdp as package
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These take minutes, or need a cluster or a file of the reader's. Other tests run them on small inputs.
+NOT_RUN = ("reproduce", "batch broad", "--scheduler", " ID", "log.csv")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, lpmdp):
+    text, names = page.read_text(encoding="utf-8"), {}
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, flags=re.S | re.M):
+        if language == "python":
+            exec(compile(block, page.name, "exec"), names)
+        elif language == "toml":
+            Path("study.toml").write_text(block)
+        for line in block.splitlines() if language == "sh" else []:
+            if line.startswith("lpmdp ") and not any(words in line for words in NOT_RUN):
+                assert lpmdp(*shlex.split(line, comments=True)[1:]).status == 0, line
+    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+
+
+def test_docstrings():
+    found = (module.name for module in pkgutil.walk_packages(package.__path__, "lpmdp."))
+    names = {
+        *found,
+        *(
+            f"lpmdp.{'.'.join(path.relative_to(ROOT).with_suffix('').parts)}"
+            for folder in ("solvers", "validation")
+            for path in (ROOT / folder).rglob("[!_]*.py")
+        ),
+    }
+    results = [
+        doctest.testmod(importlib.import_module(name)) for name in sorted(names) if "__main__" not in name
+    ]
+    assert sum(result.failed for result in results) == 0
+    assert sum(result.attempted for result in results) > 50
+
+
+@pytest.mark.parametrize("name", ["lpmdp", "lpmdp.solvers", "lpmdp.validation"])
+def test_every_public_name_loads_and_is_in_the_reference(name):
+    module, reference = importlib.import_module(name), (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [
+        public
+        for public in module.__all__
+        if not getattr(module, public).__doc__ or f"`{public}" not in reference
+    ] == []
