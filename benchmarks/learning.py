@@ -148,7 +148,7 @@ def _soft_iteration() -> Row:
             policy = np.exp(logits - logits.max(axis=1, keepdims=True))
             policy /= policy.sum(axis=1, keepdims=True)
             chain = np.einsum("sa,sat->st", policy, MOVES.reshape(STATES, ACTIONS, STATES))
-            pay = (policy * MODEL.table(MODEL.rewards)).sum(axis=1)
+            pay = (policy * MODEL.table(MODEL.rewards, 0)).sum(axis=1)
             values = np.linalg.solve(np.eye(STATES) - DISCOUNT * chain, pay)
             logits += (MODEL.rewards + DISCOUNT * (MOVES @ values)).reshape(STATES, ACTIONS)
         return policy

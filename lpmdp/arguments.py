@@ -1,9 +1,11 @@
 """Checks on users' arguments. Each returns the value in the form that the code uses."""
 
 import math
+import os
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +13,8 @@ from scipy import sparse
 from lpmdp.errors import InputError
 from lpmdp.limits import check_size
 from lpmdp.matrices import Array, Matrix, Seed, frozen
+
+_T = TypeVar("_T")
 
 
 def as_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -47,6 +51,21 @@ def as_choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def require(name: str, value: _T, kind: type) -> _T:
+    """Refuse an argument of the wrong class, such as a problem in place of its MDP."""
+    if not isinstance(value, kind):
+        hint = "; pass its .mdp" if isinstance(getattr(value, "mdp", None), kind) else ""
+        raise InputError(f"{name} must be of class {kind.__name__}, not {type(value).__name__}{hint}")
+    return value
+
+
+def as_path(value: Any) -> Path:
+    """A file's path."""
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"expected a file's path, not a {type(value).__name__}; save it to a file first")
+    return Path(value)
+
+
 def as_generator(seed: Seed) -> np.random.Generator:
     """A random generator from a seed, or the generator itself."""
     if isinstance(seed, np.random.Generator | np.random.SeedSequence):
@@ -67,6 +86,8 @@ def as_exponent(value: Any) -> float:
     """The p of an L_p norm."""
     if isinstance(value, str | float) and value in ("inf", math.inf):
         return math.inf
+    if isinstance(value, str):
+        raise InputError(f"p must be a number of at least 1, or inf, not '{value}'; 'auto' needs a Problem")
     return as_number("p", value, 1)
 
 
@@ -76,7 +97,9 @@ def as_floats(name: str, value: Any) -> Array:
         array = np.asarray(value)
         check_size("array entries", array.size, name)
         if array.dtype.kind not in "biufO" or value is None:
-            raise TypeError(f"it holds {'None' if value is None else array.dtype}")
+            raise TypeError(
+                f"it holds {'None' if value is None else 'text' if array.dtype.kind in 'US' else array.dtype}"
+            )
         return array.astype(float, copy=False)
     except (TypeError, ValueError) as error:
         if isinstance(error, InputError):

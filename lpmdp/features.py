@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lpmdp.arguments import as_count, as_features, as_generator, as_number, as_positive
+from lpmdp.arguments import as_count, as_features, as_generator, as_number, as_positive, require
 from lpmdp.errors import InputError
 from lpmdp.limits import check_size
 from lpmdp.matrices import Array, Indices, Matrix, Seed, dense
@@ -18,6 +18,7 @@ from lpmdp.mdp import MDP
 
 
 def _shape(mdp: MDP, count: int) -> tuple[int, int]:
+    require("mdp", mdp, MDP)
     check_size("coupled features", count := as_count("the number of features", count), "features")
     check_size("array entries", mdp.n_pairs * count, "features")
     return mdp.n_pairs, count
@@ -47,7 +48,7 @@ def _indicators(columns: Indices) -> Matrix:
 
 def tabular(mdp: MDP) -> Matrix:
     """One indicator for each pair."""
-    return _indicators(np.arange(mdp.n_pairs))
+    return _indicators(np.arange(require("mdp", mdp, MDP).n_pairs))
 
 
 def aggregation(mdp: MDP, groups: Any) -> Matrix:
@@ -55,6 +56,7 @@ def aggregation(mdp: MDP, groups: Any) -> Matrix:
 
     `groups` is a label for each state, or a number of groups of consecutive states.
     """
+    require("mdp", mdp, MDP)
     if np.ndim(groups) == 0:
         labels = np.arange(mdp.n_states) * min(as_count("groups", groups), mdp.n_states) // mdp.n_states
     elif np.shape(groups) == (mdp.n_states,):
@@ -76,6 +78,7 @@ def per_action(mdp: MDP, state_features: Any) -> Matrix:
 
 def _unit_coordinates(mdp: MDP) -> Array:
     """Coordinates scaled to [0, 1]; the position in the list of states where the MDP has none."""
+    require("mdp", mdp, MDP)
     points = np.arange(mdp.n_states, dtype=float)[:, None] if mdp.coordinates is None else mdp.coordinates
     points = points[~np.isnan(points).any(axis=1)]
     if not len(points):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_discount, as_features, as_vector, as_weights
+from lpmdp.arguments import as_discount, as_features, as_path, as_vector, as_weights
 from lpmdp.errors import InputError
 from lpmdp.features import per_action
 from lpmdp.formats.cells import column_key, label_key
@@ -19,6 +19,7 @@ from lpmdp.formats.npz import read_matrix, read_npz
 from lpmdp.formats.transitions import read_transitions
 from lpmdp.matrices import Array, Indices, Matrix, dense
 from lpmdp.mdp import MDP
+from lpmdp.problem import pair_weights
 
 # No one-letter headers here: a feature may well be called s or a.
 _LABEL_COLUMNS = {"state": ("idstate", "idstatefrom", "state_id"), "action": ("idaction", "action_id")}
@@ -49,7 +50,7 @@ def load(path: str | Path, discount: float | None = None, *, layout: str = "sas"
         Which model to take from a table with an idoutcome column.
     """
     discount = None if discount is None else as_discount(discount)
-    name, file = str(path), Path(path)
+    name, file = str(path), as_path(path)
     is_gym, is_archive = name.startswith("gym:"), file.suffix.lower() == ".npz"
     with _about(name if is_gym else file):
         if outcome is not None and (is_gym or is_archive):
@@ -142,7 +143,7 @@ def load_features(path: str | Path, mdp: MDP | None = None) -> Matrix:
     With `mdp`, the file may have a row for each state, and each action then gets its own copy of the
     columns. Columns headed state and action put the rows in the model's order.
     """
-    with _about(file := Path(path)):
+    with _about(file := as_path(path)):
         values, by_state = _read_numbers(file, mdp, vector=False)
         if mdp is None:
             return as_features(values)
@@ -158,19 +159,18 @@ def load_weights(path: str | Path, mdp: MDP | None = None) -> Array:
     With `mdp`, the file may also hold a table of states by actions, or a weight for each state, which
     its actions share equally.
     """
-    with _about(file := Path(path)):
+    with _about(file := as_path(path)):
         values, by_state = _read_numbers(file, mdp, vector=True)
         values = dense(values)
         if mdp is not None and by_state is not False and values.shape == (mdp.n_states, mdp.n_actions):
             values, by_state = mdp.by_pair("weights", values), False
         weights = as_vector("weights", values)
-        if mdp is not None:
-            weights, by_state = _fit_rows(weights, mdp, by_state)
-            weights = (weights / mdp.action_counts)[mdp.pair_states] if by_state else weights
-        return as_weights(weights, len(weights))
+        if mdp is None:
+            return as_weights(weights, len(weights))
+        return pair_weights(mdp, _fit_rows(weights, mdp, by_state)[0])
 
 
 def load_vector(path: str | Path) -> Array:
     """The numbers in one column or one row of a CSV file, or in a .npy file."""
-    with _about(file := Path(path)):
+    with _about(file := as_path(path)):
         return as_vector("the content", dense(_read_numbers(file, None, vector=True)[0]))

@@ -92,4 +92,6 @@ def load_policy(path: str | Path, mdp: MDP, ends: Mask | None = None) -> Array:
     odds = np.bincount(pairs, table.numbers("probability") if "probability" in table else None, mdp.n_pairs)
     free = (mdp.action_counts == 1) | (False if ends is None else ends)
     free[states] = False
-    return mdp.table(as_policy(mdp, mdp.table(np.where(free[mdp.pair_states], as_policy(mdp, None), odds))))
+    return mdp.policy_table(
+        as_policy(mdp, mdp.policy_table(np.where(free[mdp.pair_states], as_policy(mdp, None), odds)))
+    )

@@ -156,16 +156,40 @@ class MDP:
         """The number of available actions in each state."""
         return frozen(np.diff(self.first_pairs))
 
-    def table(self, by_pair: Array, fill: float = 0.0) -> Array:
+    def table(self, by_pair: Array, fill: float = -np.inf) -> Array:
         """A vector over pairs as an (S, A) array, with `fill` for unavailable actions."""
         check_size("array entries", self.n_states * self.n_actions, "a table of states by actions")
-        result = np.full((self.n_states, self.n_actions), fill)
+        result = np.full((self.n_states, self.n_actions), float(fill))
         result[self.pair_states, self.pair_actions] = by_pair
         return result
 
+    def policy_table(self, odds: Array) -> Array:
+        """Probabilities by pair as an (S, A) array, with 0 for unavailable actions."""
+        return self.table(odds, 0.0)
+
+    def in_pair_order(self, name: str, values: Any) -> Any:
+        """A pandas object that has a `state` and an `action` for each row, sorted to match. Else as it is."""
+        if not hasattr(values, "reset_index"):
+            return values
+        frame = values.to_frame() if values.ndim == 1 else values
+        if {"state", "action"} <= set(frame.columns):
+            frame = frame.set_index(["state", "action"])
+        if set(frame.index.names) != {"state", "action"}:
+            return values
+        found = frame.index.reorder_levels(["state", "action"])
+        rows = {(str(state), str(action)): row for row, (state, action) in enumerate(found)}
+        pairs = zip(self.pair_states, self.pair_actions, strict=True)
+        order = [rows.get((str(self.state_labels[s]), str(self.action_labels[a])), -1) for s, a in pairs]
+        if len(rows) < len(found) or -1 in order:
+            fault = (
+                f"no row for {self.pair_name(order.index(-1))}" if -1 in order else "two rows for one pair"
+            )
+            raise InputError(f"{name} has {fault}")
+        return frame.iloc[order]
+
     def by_pair(self, name: str, values: Any) -> Array:
         """A checked vector over pairs, from such a vector or from an (S, A) array."""
-        array = as_floats(name, values)
+        array = as_floats(name, self.in_pair_order(name, values))
         if array.shape == (self.n_states, self.n_actions):
             array = array[self.pair_states, self.pair_actions]
         return as_vector(name, array, self.n_pairs)

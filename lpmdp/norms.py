@@ -1,9 +1,11 @@
 """L_p norms that neither overflow nor underflow."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from lpmdp.arguments import as_exponent, as_vector, as_weights
 from lpmdp.matrices import ALL, Array, Indices, Rows
 
 # A row whose p-th power is below exp(-50) of the largest changes no sum of up to 1e7 rows.
@@ -51,15 +53,14 @@ def norm(vector: Array, p: float) -> float:
     return largest * math.pow(significant_powers(sizes, largest, p)[1].sum(), 1 / p)
 
 
-def weighted_norm(vector: Array, p: float, weights: Array | None = None) -> float:
-    """(sum_i w_i |x_i|^p)^(1/p), with uniform weights by default. At p = inf it is max |x_i|.
+def weighted_norm(vector: Any, p: float, weights: Any = None) -> float:
+    """(sum_i w_i |x_i|^p)^(1/p), with the weights scaled to sum to 1. At p = inf it is max |x_i|.
 
-    >>> round(weighted_norm(np.array([3e200, -3e200]), 100) / 1e200, 12)
+    >>> round(weighted_norm([3e200, -3e200], 100) / 1e200, 12)
     3.0
     """
-    if weights is None:
-        return norm(vector, p) * math.pow(len(vector), -1 / p)
-    return norm(vector * row_scale(weights, p), p)
+    vector, p = as_vector("vector", vector), as_exponent(p)
+    return norm(vector * row_scale(as_weights(weights, len(vector)), p), p)
 
 
 def group_norms(vector: Array, starts: Indices, groups: Indices, p: float) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ def greedy_policy(mdp: MDP, q: Any) -> Indices:
 def boltzmann_policy(mdp: MDP, q: Any, temperature: float) -> Array:
     """Probabilities (S, A) in proportion to exp(Q / temperature); greedy at temperature 0."""
     temperature = as_number("temperature", temperature, 0)
-    return mdp.table(values_and_policy(mdp, mdp.by_pair("q", q), temperature)[1])
+    return mdp.policy_table(values_and_policy(mdp, mdp.by_pair("q", q), temperature)[1])
 
 
 def as_policy(mdp: MDP, policy: Any) -> Array:

@@ -8,7 +8,17 @@ import numpy as np
 from scipy import sparse
 
 from lpmdp import bounds
-from lpmdp.arguments import as_exponent, as_features, as_floats, as_number, as_vector, as_weights, owned
+from lpmdp.arguments import (
+    as_choice,
+    as_exponent,
+    as_features,
+    as_floats,
+    as_number,
+    as_vector,
+    as_weights,
+    owned,
+    require,
+)
 from lpmdp.bellman import bellman_operator
 from lpmdp.errors import InputError
 from lpmdp.matrices import Array, Matrix, frozen
@@ -30,7 +40,7 @@ class Problem:
     p
         In [1, inf]. "auto" is the least even integer at or above twice the paper's threshold.
     weights
-        Positive, by pair or as an array (S, A). They are scaled to sum to 1. None is uniform.
+        Positive: by pair, by state or as an array (S, A). They are scaled to sum to 1. None is uniform.
 
     Examples
     --------
@@ -48,9 +58,7 @@ class Problem:
     def __init__(
         self, mdp: MDP, features: Any, temperature: float = 1.0, p: float | str = "auto", weights: Any = None
     ) -> None:
-        if not isinstance(mdp, MDP):
-            raise InputError(f"mdp must be an MDP, not {type(mdp).__name__}")
-        weights = as_weights(None if weights is None else mdp.by_pair("weights", weights), mdp.n_pairs)
+        weights = pair_weights(require("mdp", mdp, MDP), weights)
         automatic = isinstance(p, str) and p == "auto"
         vars(self).update(
             mdp=mdp,
@@ -62,6 +70,8 @@ class Problem:
 
     def replace(self, **changes: Any) -> "Problem":
         """The same problem with some arguments changed, as in `problem.replace(p=2)`."""
+        for name in changes:
+            as_choice("what to replace", name, Problem.__annotations__)
         return Problem(**{name: getattr(self, name) for name in Problem.__annotations__} | changes)
 
     def __repr__(self) -> str:
@@ -115,11 +125,24 @@ class Problem:
         return self.norm(bellman_operator(self.mdp, q, self.temperature) - q)
 
 
+def pair_weights(mdp: MDP, weights: Any) -> Array:
+    """Checked weights by pair. A weight for each state is shared equally by its actions."""
+    if isinstance(weights, str):
+        calls = "lpmdp.solvers.stationary_weights or occupancy_weights"
+        raise InputError(f"weights must be numbers, or None for uniform, not '{weights}'; see {calls}")
+    if weights is None:
+        return as_weights(None, mdp.n_pairs)
+    weights = as_floats("weights", mdp.in_pair_order("weights", weights))
+    if weights.shape == (mdp.n_states,) != (mdp.n_pairs,):
+        weights = (as_weights(weights, mdp.n_states) / mdp.action_counts)[mdp.pair_states]
+    return as_weights(mdp.by_pair("weights", weights), mdp.n_pairs)
+
+
 def pair_features(mdp: MDP, features: Any) -> Matrix:
     """Checked, read-only features with one row for each available pair."""
     grid = mdp.n_states * mdp.n_actions
     if not sparse.issparse(features):
-        features = as_floats("features", features)
+        features = as_floats("features", mdp.in_pair_order("features", features))
         if features.ndim == 3 and features.shape[:2] == (mdp.n_states, mdp.n_actions):
             features = features[mdp.pair_states, mdp.pair_actions]
     if features.ndim in (1, 2) and (rows := features.shape[0]) != mdp.n_pairs:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpmdp.matrices import Array
-from lpmdp.norms import norm
+from lpmdp.matrices import Array, sup
 from lpmdp.solvers.newton import descend
 from lpmdp.solvers.smooth_norm import Norm, Point, Residual
 
@@ -65,20 +64,22 @@ def _is_flat(residual: Array, p: float, unknowns: int) -> bool:
     return bool(np.count_nonzero(sizes >= sizes.max() * math.exp(-2 / p)) >= 10 * unknowns)
 
 
-def follow(function: Residual, x: Array, path: list[Stage], descent: Descent = descend) -> Iterator[Stop]:
-    """Minimise each stage's norm from the last one's answer. The last stop is on the function itself."""
+def follow(
+    function: Residual, x: Array, path: list[Stage], descent: Descent = descend, known: Point | None = None
+) -> Iterator[Stop]:
+    """Minimise each stage's norm from the last one's answer. The last stop is on the function itself.
+
+    `known` is the function's value at x, if it is at hand.
+    """
     stops: list[Stop] = []
-    residual = function.evaluate(x)[0]
+    residual, state = function.evaluate(x) if known is None else known[1:3]
     for index, stage in enumerate(path):
         if (stops or path[0].p > 2) and not stage.is_target and _is_flat(residual, path[index + 1].p, len(x)):
             continue
-        size = norm(residual, math.inf)
-        smoothing = (
-            max(stage.width, _LEAST_SMOOTHING) * norm(residual, 1) / len(residual) if stage.p < 2 else 0
-        )
-        measure, rounded = Norm(stage.p, smoothing), function.softened(stage.width * size)
+        smoothing = max(stage.width, _LEAST_SMOOTHING) * np.abs(residual).mean() if stage.p < 2 else 0.0
+        measure, rounded = Norm(stage.p, smoothing), function.softened(stage.width * sup(residual))
         last = stage.is_target and (rounded is function or stage is path[-1])
-        point = measure.at(rounded, x)
+        point = measure.of(x, residual, state) if rounded is function else measure.at(rounded, x)
         if len(stops) >= 2:
             # The answer is nearly linear in the width.
             older, newer = stops[-2:]
@@ -87,8 +88,8 @@ def follow(function: Residual, x: Array, path: list[Stage], descent: Descent = d
             point = guess if guess.value < point.value else point
         tolerance = 1e-13 if last else 0.1 if stage.width > 1e-3 else 1e-4
         point, converged = descent(rounded, measure, point, tolerance)
-        x, residual = point.x, point.residual if rounded is function else function.evaluate(point.x)[0]
-        stops = [*stops[-1:], Stop(stage, measure, point, converged)]
+        x, (residual, state) = point.x, point[1:3] if rounded is function else function.evaluate(point.x)
+        stops = [*stops[-1:], Stop(stage, measure, point._replace(residual=residual, state=state), converged)]
         yield stops[-1]
         if last:
             return

@@ -47,8 +47,11 @@ def run(program: Any, **settings: Any) -> Outcome:
         try:
             # With warm_start, CVXPY would keep the last call's settings.
             program.solve(solver=cp.CLARABEL, warm_start=False, max_threads=1, **settings)
-        except cp.SolverError:
-            return Outcome.FAILED
+        except BaseException as error:
+            # A panic in Clarabel's Rust code arrives as a BaseException whose class cannot be imported.
+            if isinstance(error, cp.SolverError) or type(error).__name__ == "PanicException":
+                return Outcome.FAILED
+            raise
     outcome = _OUTCOMES.get(program.status, Outcome.FAILED)
     finite = not outcome.has_point or all(
         np.isfinite(variable.value).all() for variable in program.variables()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from lpmdp.arguments import as_number
+from lpmdp.arguments import as_number, require
 from lpmdp.bellman import policy_average, policy_values, reduce_actions
 from lpmdp.errors import NumericalError
 from lpmdp.matrices import EPS, Array, sup
@@ -34,6 +34,7 @@ def evaluate_policy(mdp: MDP, policy: Any, temperature: float = 0.0) -> Evaluati
     >>> evaluate_policy(MDP([[[1], [1]]], [[1, 0]], discount=0.9), [[0.5, 0.5]]).v.round(9)
     array([5.])
     """
+    require("mdp", mdp, MDP)
     temperature = as_number("temperature", temperature, 0, 1e100)
     odds = as_policy(mdp, policy)
     bonus = temperature * reduce_actions(mdp, np.add, entr(odds)) if temperature else 0.0

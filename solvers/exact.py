@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from lpmdp.arguments import as_number, as_positive
+from lpmdp.arguments import as_number, as_positive, require
 from lpmdp.bellman import greedy_pairs, policy_average, state_values, values_and_policy
 from lpmdp.errors import NumericalError
 from lpmdp.matrices import Array, Indices, Matrix, take_rows
@@ -52,6 +52,7 @@ def solve(mdp: MDP, temperature: float = 0.0, tol: float | None = None) -> Solut
     >>> solve(MDP([[[0.5, 0.5]], [[0.5, 0.5]]], [1, 2], discount=0.9)).v.round(9)
     array([14.5, 15.5])
     """
+    require("mdp", mdp, MDP)
     temperature = as_number("temperature", temperature, 0, 1e100)
     tol = None if tol is None else as_positive("tol", tol)
 

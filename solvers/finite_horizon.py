@@ -34,7 +34,7 @@ class FiniteHorizon:
     @cached_property
     def policies(self) -> list[Array]:
         """Probabilities (S, A) for each step."""
-        return [self.stages[0].table(odds) for odds in self.odds]
+        return [self.stages[0].policy_table(odds) for odds in self.odds]
 
     @cached_property
     def occupancy(self) -> Array:

@@ -13,12 +13,13 @@ import numpy as np
 from scipy import optimize, sparse
 
 from lpmdp import bounds
-from lpmdp.arguments import as_exponent, as_number, as_weights
+from lpmdp.arguments import as_exponent, as_number, require
 from lpmdp.bellman import greedy_pairs
 from lpmdp.intervals import Interval
 from lpmdp.matrices import Array, Matrix
 from lpmdp.mdp import MDP
-from lpmdp.norms import weighted_norm
+from lpmdp.norms import norm, row_scale
+from lpmdp.problem import pair_weights
 
 _CLOSED = 1e-10
 _ROUNDING = 1e-13
@@ -26,6 +27,9 @@ _ROUNDING = 1e-13
 
 def _log_product(matrix: Matrix, logs: Array) -> Array:
     """log(M @ exp(logs)), for a matrix with no empty row."""
+    top = logs.max()
+    if (direct := matrix @ np.exp(logs - top)).min() > 1e-250:
+        return np.asarray(top + np.log(direct))
     terms, starts = logs[matrix.indices], matrix.indptr[:-1]
     largest = np.maximum.reduceat(terms, starts)
     terms = np.exp(terms - np.repeat(largest, np.diff(matrix.indptr))) * matrix.data
@@ -41,18 +45,19 @@ class _PowerMethod:
         self.weights, self.masses = weights, weights[self.lightest][self.reached]
         self.steps = int(np.clip(2e8 / mdp.successors.nnz, 50, 20_000))
 
-    def ratio(self, x: Array, p: float) -> float:
-        return weighted_norm(self.forward @ x, p, self.weights) / weighted_norm(x, p, self.masses)
+    def ratio(self, x: Array, p: float, scales: tuple[Array, Array]) -> float:
+        return norm((self.forward @ x) * scales[0], p) / norm(x * scales[1], p)
 
     def bracket(self, p: float) -> tuple[float, float, Array]:
         """Both ends of the norm of P, and an x over the reached states that attains the lower one."""
         best = np.ones(len(self.reached))
         if p == math.inf:
             return 1.0, 1.0, best
+        scales = row_scale(self.weights, p), row_scale(self.masses, p)
         inflow = (self.backward @ self.weights) / self.masses
         spike = 1.0 * (np.arange(len(best)) == inflow.argmax())
-        best = max(best, spike, key=lambda x: self.ratio(x, p))
-        low, high = self.ratio(best, p), math.pow(inflow.max(), 1 / p)
+        best = max(best, spike, key=lambda x: self.ratio(x, p, scales))
+        low, high = self.ratio(best, p, scales), math.pow(inflow.max(), 1 / p)
         logs, log_weights, log_masses = np.zeros(len(best)), np.log(self.weights), np.log(self.masses)
         for _ in range(self.steps if p > 1 else 0):
             if high - low <= _CLOSED * high:
@@ -64,7 +69,7 @@ class _PowerMethod:
             # The second term allows for cancellation between logarithms that have grown large.
             high = min(high, math.exp(min(((pulled - (p - 1) * logs) / p - 1e-15 * logs).max(), 700)))
             logs = np.maximum((pulled - pulled.max()) / (p - 1), -1e4)
-            if (value := self.ratio(x := np.exp(logs), p)) > low:
+            if (value := self.ratio(x := np.exp(logs), p, scales)) > low:
                 low, best = value, x
         return low, max(low, high), best
 
@@ -114,8 +119,9 @@ def lipschitz_constant(mdp: MDP, p: float, weights: Any = None, temperature: flo
     >>> round(result.threshold, 4), round(result.paper_threshold, 4)
     (13.5134, 48.4451)
     """
+    require("mdp", mdp, MDP)
     p, temperature = as_exponent(p), as_number("temperature", temperature, 0, 1e100)
-    weights = as_weights(None if weights is None else mdp.by_pair("weights", weights), mdp.n_pairs)
+    weights = pair_weights(mdp, weights)
     method = _PowerMethod(mdp, weights)
     low, high, x = method.bracket(p)
     # Both policies pick the lightest action everywhere, and the two functions differ there alone.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import cvxpy as cp
 import numpy as np
 
-from lpmdp.arguments import as_number
+from lpmdp.arguments import as_number, require
 from lpmdp.bellman import backup, bellman_operator, distance_to_optimum, state_values
 from lpmdp.errors import InputError, NumericalError
 from lpmdp.matrices import Array, sup
@@ -57,6 +57,7 @@ def exact_program(mdp: MDP, temperature: float = 0.0) -> Solution:
     >>> exact_program(MDP([[[0.5, 0.5]], [[0.5, 0.5]]], [1, 2], discount=0.9)).v.round(6)
     array([14.5, 15.5])
     """
+    require("mdp", mdp, MDP)
     temperature = as_number("temperature", temperature, 0, 1e100)
     level, unit = _level_and_unit(mdp, temperature)
     values = cp.Variable(mdp.n_states)
@@ -81,6 +82,7 @@ def approximate_program(problem: Problem) -> UpperFit:
     InfeasibleError
         If no theta is feasible, which can happen only without a constant.
     """
+    require("problem", problem, Problem)
     mdp, span = problem.mdp, problem.plain_span
     constant = Projector.on_span(span, 2, "newton")(np.ones(mdp.n_pairs))
     spans_constants = sup(constant.fitted - 1) <= 1e-9

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_choice, as_count, as_positive
+from lpmdp.arguments import as_choice, as_count, as_positive, require
 from lpmdp.bellman import bellman_operator
 from lpmdp.errors import InputError, NumericalError
-from lpmdp.matrices import EPS, Array, sup
+from lpmdp.matrices import EPS, Array, product_rounding, sup
 from lpmdp.problem import Problem
 from lpmdp.solvers.exact import solve
 from lpmdp.solvers.projection.projector import CVXPY_ROWS, METHODS, Projection, Projector
@@ -68,7 +68,7 @@ class Iteration:
     `cross_checked` says whether CVXPY solved the last projection.
     """
 
-    theta: Array
+    theta: Array = field(repr=False)
     diagnosis: Diagnosis
     iterations: int
     period: int
@@ -77,29 +77,34 @@ class Iteration:
 
 
 class _Monitor:
-    """Watches the iterates for an end. Cycles are found by Brent's method."""
+    """Watches the iterates for an end. Cycles are found by Brent's method.
+
+    Steps are judged against the Bellman residual and rounding, not against the size of Q: a large offset
+    or one large state would hide what the rest is doing.
+    """
 
     def __init__(self, problem: Problem, start: Array, tol: float) -> None:
-        mdp = problem.mdp
+        mdp, self.features, self.horizon = problem.mdp, problem.features, problem.mdp.horizon
         self.size = max(sup(mdp.rewards) + problem.temperature * math.log(mdp.n_actions), sup(start))
         self.ceiling, self.tolerance = _BLOW_UP * mdp.horizon * self.size, tol / mdp.horizon
-        self.rounding = 16 * EPS * min(problem.span.condition, 1e6)
         # Smoothing leaves a projection good to this share of its distance.
         self.smoothing = 0.0 if 2 <= problem.p < 1e6 else 1e-9
         self.mark, self.since_mark, self.patience, self.shortest = start, 0, 1, math.inf
         self.last_step = 0.0
 
-    def judge(self, q: Array, step: float, distance: float) -> Diagnosis:
-        largest = sup(q)
-        size, shrinking, self.last_step = max(largest, self.size), step < self.last_step, step
+    def judge(self, projection: Projection, step: float, residual: float) -> Diagnosis:
+        q, largest = projection.fitted, sup(projection.fitted)
         if largest > self.ceiling:
             return Diagnosis.DIVERGED
-        if step <= self.rounding * largest + self.smoothing * distance or (
-            shrinking and step <= self.tolerance * size
-        ):
+        noise = 8 * EPS * largest + self.smoothing * projection.distance
+        if step < 1e-6 * largest:
+            noise += 4 * sup(product_rounding(self.features, projection.theta))
+        shrinking, self.last_step = step < self.last_step, step
+        if step <= noise or (shrinking and step <= max(self.tolerance * residual, EPS * self.size)):
             return Diagnosis.CONVERGED
         self.since_mark, self.shortest = self.since_mark + 1, min(self.shortest, step)
-        if self.since_mark > 1 and sup(q - self.mark) <= 1e-8 * self.shortest and self.shortest > 1e-7 * size:
+        returned = self.since_mark > 1 and sup(q - self.mark) <= 1e-8 * self.shortest + noise
+        if returned and self.shortest > 1e-7 * residual + 100 * self.horizon * noise:
             return Diagnosis.CYCLING
         if self.since_mark == self.patience:
             self.mark, self.since_mark, self.patience, self.shortest = q, 0, 2 * self.patience, math.inf
@@ -119,7 +124,7 @@ def projected_value_iteration(
     max_iterations: int | None = None,
     method: str = "auto",
     *,
-    tol: float = 1e-8,
+    tol: float = 1e-9,
     callback: Callable[[int, Array], bool | None] | None = None,
 ) -> Iteration:
     """Iterate Q <- projection of F Q, in the problem's norm. Temperature 0 gives the hard backup.
@@ -132,7 +137,8 @@ def projected_value_iteration(
         "cvxpy" or "newton" for every step. "auto" iterates with Newton, each distance proven by its
         duality gap, and checks the last step with CVXPY up to 5,000 pairs.
     tol
-        A run has converged when its steps shrink and fall below tol * (1 - discount) of the size of Q.
+        A run has converged when its steps shrink and fall below tol * (1 - discount) of the Bellman
+        residual, or reach rounding level.
     callback
         Called with the step's number and theta. It stops the run by returning True.
 
@@ -143,6 +149,7 @@ def projected_value_iteration(
     >>> run.diagnosis, float(run.history.expansions[-1].round(4))
     ('diverged', 1.1088)
     """
+    require("problem", problem, Problem)
     mdp, tol, method = problem.mdp, as_positive("tol", tol, 1), as_choice("method", method, METHODS)
     if max_iterations is None:
         max_iterations = max(2000, math.ceil(10 * mdp.horizon * math.log(mdp.horizon / tol)))
@@ -160,11 +167,11 @@ def projected_value_iteration(
             projection = Projector.on_span(problem.span, problem.p, "cvxpy")(target)
         change = projection.fitted - q
         steps.append(problem.norm(change))
-        residuals.append(problem.norm(target - q))
+        residuals.append(problem.norm(residual := target - q))
         theta, q = projection.theta, projection.fitted
         if number * len(theta) <= _KEPT_ENTRIES:
             thetas.append(theta)
-        diagnosis = monitor.judge(q, sup(change), projection.distance)
+        diagnosis = monitor.judge(projection, sup(change), sup(residual))
         if (callback and callback(number, theta)) or diagnosis is not Diagnosis.UNDECIDED:
             break
     checked = projection.method == "cvxpy"

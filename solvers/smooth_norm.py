@@ -53,7 +53,10 @@ class Norm(NamedTuple):
 
     def at(self, function: Residual, x: Array) -> Point:
         """Evaluate the function and the norm."""
-        residual, state = function.evaluate(x)
+        return self.of(x, *function.evaluate(x))
+
+    def of(self, x: Array, residual: Array, state: Any) -> Point:
+        """The norm of a residual that is already known."""
         sizes = np.sqrt(residual * residual + self.smoothing**2) if self.smoothing else np.abs(residual)
         largest = float(sizes.max())
         if not 0 < largest < math.inf:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lpmdp import bounds
-from lpmdp.arguments import as_choice
+from lpmdp.arguments import as_choice, require
 from lpmdp.bellman import values_and_policy
 from lpmdp.errors import InputError
 from lpmdp.intervals import Interval
@@ -235,8 +235,7 @@ def certify(
     >>> certificate.theorem10.verdict, round(certificate.ratio, 5)
     ('holds', 2.10387)
     """
-    if not isinstance(problem, Problem):
-        raise InputError(f"certify needs a Problem(mdp, features, ...), not {type(problem).__name__}")
+    require("problem", problem, Problem)
     if truth is not None and truth.problem is not problem:
         raise InputError("truth belongs to another problem")
     if theta is not None and options:

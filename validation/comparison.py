@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from lpmdp.arguments import require
 from lpmdp.matrices import Array, Seed, sup
 from lpmdp.problem import Problem
 from lpmdp.solvers.programs import InfeasibleError, approximate_program
@@ -104,6 +105,7 @@ def compare(
     >>> comparison["L2 PVI"].status, round(comparison["PSBRM"].sup_error, 5)
     ('diverged', 23.70715)
     """
+    require("problem", problem, Problem)
     truth, square = GroundTruth.of(problem), problem.replace(p=2)
     rows: list[MethodResult] = []
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from lpmdp.arguments import as_choice
+from lpmdp.arguments import as_choice, require
 from lpmdp.solvers.pvi import Iteration
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -34,6 +34,7 @@ def check_picture_path(path: Path) -> None:
 
 def plot_iteration(run: Iteration) -> Figure:
     """The error, the residual and the step of a PVI run, and the observed expansion factor."""
+    require("run", run, Iteration)
     history = run.history
     figure, (sizes, factors) = new_figure(2)
     steps = np.arange(len(history) + 1)

@@ -87,7 +87,8 @@ def find_header(path: Path, head: list[str], required: Aliases, optional: Aliase
                 return Dialect(separator, number, _named(path, number, cells, {**required, **optional}))
             fewest = min(fewest, missing, key=len)
     columns = "; ".join(" or ".join(dict.fromkeys([name, *required[name]])) for name in fewest)
-    raise InputError(f"{path}: found no header line with all the columns needed. Missing: {columns}")
+    hint = ". Costs are rewards with the sign changed" if "reward" in fewest else ""
+    raise InputError(f"{path}: found no header line with all the columns needed. Missing: {columns}{hint}")
 
 
 def _separator(line: str) -> str:

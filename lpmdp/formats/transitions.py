@@ -1,5 +1,6 @@
 """Transition tables: one row for each state, action and next state."""
 
+import logging
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,7 @@ OPTIONAL = {
     "action_position": (),
     "lpmdp_format": (),
 }
+_LOG = logging.getLogger("lpmdp")
 
 
 def read_transitions(path: Path, outcome: Any = None) -> ModelData:
@@ -44,6 +46,8 @@ def read_transitions(path: Path, outcome: Any = None) -> ModelData:
     data = _model(table, exact=version is not None)
     if not _rows_sum_to_one(data) and _rows_sum_to_one(other := _model(table, exact=version is None)):
         data = other
+    if "cost" in table.names:
+        _LOG.warning("%s: the column cost is ignored; subtract it from the rewards if it counts", path)
     return replace(data, discount=_setting(table, "discount"))
 
 
@@ -108,6 +112,9 @@ def _model(table: Table, exact: bool) -> ModelData:
         if (ending := table.flags("terminal") & goes_on[next_states]).any():
             next_states = np.where(ending, len(state_labels), next_states)
             state_labels = with_end_label(state_labels)
+    elif len(ends := np.flatnonzero(np.bincount(states, minlength=len(state_labels)) == 0)):
+        named = ", ".join(repr(state_labels[end]) for end in ends[:3]) + ", ..." * (len(ends) > 3)
+        _LOG.warning("%s: a state with no rows ends the episode, at reward 0: %s", table.path, named)
     rows = [states, actions, next_states, odds, rewards]
     if (barred := rewards == -np.inf).any():
         pairs = states * len(action_labels) + actions

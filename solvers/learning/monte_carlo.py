@@ -59,4 +59,4 @@ def monte_carlo_evaluation(
             returns += mdp.discount**t * rewards
         sums[first[0] : first[-1] + 1] += np.bincount(first - first[0], returns)
     q, theta = fit(sums / rollouts)
-    return Estimate(Target(simulator.space, mdp.table(odds)), q, np.zeros(0), theta)
+    return Estimate(Target(simulator.space, mdp.policy_table(odds)), q, np.zeros(0), theta)

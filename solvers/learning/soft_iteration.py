@@ -44,7 +44,7 @@ class SoftIteration:
     @property
     def policy(self) -> Array:
         """Probabilities (S, A) of the last policy."""
-        return self.space.table(self.policies[-1])
+        return self.space.policy_table(self.policies[-1])
 
     @property
     def q(self) -> Array:
@@ -89,7 +89,9 @@ def soft_policy_iteration(
         step_size = mirror_step_size(int(mdp.action_counts.max()), rounds, high - low)
     step_size, estimates = as_positive("step_size", step_size), np.zeros((rounds, mdp.n_pairs))
     for k, odds in enumerate(mirror_policies(mdp, estimates, step_size)):
-        found = evaluator(mdp.table(odds)) if evaluator else evaluate_policy(mdp, mdp.table(odds))
+        found = (
+            evaluator(mdp.policy_table(odds)) if evaluator else evaluate_policy(mdp, mdp.policy_table(odds))
+        )
         q = mdp.by_pair(f"the estimate of round {k}", getattr(found, "q", found))
         estimates[k] = np.clip(q, low, high) if clip else q
     return SoftIteration(mdp, estimates, step_size)

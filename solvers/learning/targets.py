@@ -75,7 +75,7 @@ class Estimate:
     @cached_property
     def policy(self) -> Array:
         """Probabilities (S, A): the greedy or Boltzmann policy of `q`, or the one that was evaluated."""
-        return self.target.space.table(self.target.policy(self.q))
+        return self.target.space.policy_table(self.target.policy(self.q))
 
     @cached_property
     def greedy(self) -> Indices:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_choice, as_count, as_generator, as_positive
+from lpmdp.arguments import as_choice, as_count, as_generator, as_positive, require
 from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.matrices import Array, Seed, fastest_form
 from lpmdp.problem import Problem
@@ -124,14 +124,10 @@ class _Minimiser:
 
         run = self.newton()
         if self.problem.mdp.n_pairs == self.problem.mdp.n_states:  # one action: the residual is linear
-            slopes = self.function.jacobian(self.function.basis)
-            bound = project(
-                -self.problem.mdp.rewards, slopes, self.problem.p, self.problem.weights
-            ).lower_bound
-            return run._replace(
-                converged=run.point.value - bound
-                <= gap * run.point.value + 100 * self.function.noise(run.point)
-            ), bound
+            problem, slopes = self.problem, self.function.jacobian(self.function.basis)
+            bound = project(-problem.mdp.rewards, slopes, problem.p, problem.weights).lower_bound
+            allowed = gap * run.point.value + 100 * self.function.noise(run.point)
+            return run._replace(converged=run.point.value - bound <= allowed), bound
         history = list(run.history)
 
         def polish(x: Array) -> Point:
@@ -184,6 +180,7 @@ def minimize_residual(
     >>> round(minimize_residual(examples.showcase(p=80)).residual, 6)
     1.410382
     """
+    require("problem", problem, Problem)
     method = as_choice("method", method, METHODS)
     if method in ("gradient", "lbfgs") and problem.p in (1, math.inf):
         raise InputError(f"method '{method}' needs 1 < p < inf; at p = {problem.p:g} use 'cvxpy' or 'newton'")

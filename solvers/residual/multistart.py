@@ -59,18 +59,14 @@ class Search:
         start, history, record = self._begin(x)
         if self.function.is_solved(start):
             return Run(start, True, history)
-        for stop in follow(self.function, x, path, partial(self.descent, record=record)):
+        for stop in follow(self.function, x, path, partial(self.descent, record=record), start):
             seen, point = self.visited.setdefault(stop.stage, []), stop.point
-            near = (
-                _SAME_BASIN
-                * min(1.0, 8 * stop.stage.width) ** 0.5
-                * point.largest
-                / self.function.scale.max()
-            )
-            if any(math.dist(point.x, other) < near * math.sqrt(len(point.residual)) for other in seen):
+            reach = point.largest / self.function.scale.max() * math.sqrt(len(point.residual))
+            near = _SAME_BASIN * math.sqrt(min(1.0, 8 * stop.stage.width)) * reach
+            if seen and np.linalg.norm(np.array(seen) - point.x, axis=1).min() < near:
                 return None
             seen.append(point.x)
-        end = Norm(self.p).at(self.function, point.x)
+        end = Norm(self.p).of(point.x, point.residual, point.state)
         return Run(end, stop.converged, [*history, end.value])
 
     def best_of(self, starts: Iterable[Array]) -> Run:

@@ -2,6 +2,7 @@ import math
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -112,3 +113,20 @@ def test_problem_is_cut_off_from_the_callers_arrays():
     assert problem.residual([1, 1]) == before
     with pytest.raises(ValueError, match="read-only"):
         problem.features[0, 0] = 1
+
+
+def test_labelled_pandas_rows_are_put_in_order():
+    problem = examples.showcase()
+    index = pd.MultiIndex.from_product([range(6), range(2)], names=["state", "action"])
+    frame = pd.DataFrame(problem.features, index).sort_index(level="action")
+    for form in (frame, frame.reset_index(), frame.swaplevel()):
+        assert np.array_equal(problem.replace(features=form).features, problem.features)
+    weights = pd.Series(np.arange(1.0, 13), index)[::-1]
+    assert problem.replace(weights=weights).weights == pytest.approx(np.arange(1, 13) / 78)
+    with pytest.raises(ValueError, match="no row for state 0, action 0"):
+        problem.replace(features=frame[1:])
+
+
+def test_a_table_never_favours_an_unavailable_action():
+    mdp = MDP([[[1], [1]]], [[-1, -np.inf]], 0.9)
+    assert mdp.table(mdp.rewards).tolist() == [[-1, -np.inf]]

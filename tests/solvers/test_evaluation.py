@@ -15,7 +15,7 @@ def test_values_and_occupancy_solve_their_linear_systems(mdp):
     policy = np.random.default_rng(0).dirichlet(np.ones(mdp.n_actions), mdp.n_states)
     chain = np.einsum("sa,sat->st", policy, mdp.successors.toarray().reshape(*policy.shape, -1))
     system = np.eye(mdp.n_states) - mdp.discount * chain
-    values = np.linalg.solve(system, (policy * mdp.table(mdp.rewards)).sum(axis=1))
+    values = np.linalg.solve(system, (policy * mdp.table(mdp.rewards, 0)).sum(axis=1))
     found = evaluate_policy(mdp, policy)
     assert_allclose(found.v, values, atol=1e-10, rtol=0)
     assert_allclose(occupancy(mdp, policy), (np.linalg.solve(system.T, mdp.start)[:, None] * policy).ravel())

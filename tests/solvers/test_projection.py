@@ -138,7 +138,7 @@ def test_sparse_tilings_with_dependent_columns():
         project(target, form, 6, method="newton") for form in (sparse.csr_array(tiles), tiles)
     )
     assert sparse_fit.rank == np.linalg.matrix_rank(tiles)
-    assert sparse_fit.theta == pytest.approx(np.linalg.pinv(tiles) @ dense_fit.fitted, abs=1e-7)
+    assert sparse_fit.theta == pytest.approx(np.linalg.pinv(tiles, rcond=1e-10) @ dense_fit.fitted, abs=1e-7)
 
 
 @given(st.integers(0, 9999), st.sampled_from(EXPONENTS), st.integers(-100, 100))

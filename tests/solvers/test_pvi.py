@@ -59,6 +59,26 @@ def test_a_tiny_start_near_an_unstable_point_is_not_convergence():
     assert projected_value_iteration(two_states(2, rewards=(2, -1)), [1e-11]).diagnosis == "diverged"
 
 
+def test_one_large_state_does_not_hide_the_divergence_of_others():
+    mdp = MDP(np.eye(3)[[1, 1, 2]], [0, 1e-3, 1e6], 0.85)
+    assert projected_value_iteration(Problem(mdp, [[0, 1], [0, 2], [1, 0]], 0, 2)).diagnosis == "diverged"
+
+
+@pytest.mark.parametrize(("p", "diagnosis"), [(1, "cycling"), (2, "converged")])
+def test_an_offset_of_the_rewards_changes_nothing(p, diagnosis):
+    rng = np.random.default_rng(0)
+    transitions, rewards, matrix = (
+        rng.dirichlet(np.full(6, 0.4), (6, 3)),
+        rng.random((6, 3)),
+        rng.normal(size=(18, 4)),
+    )
+    matrix[:, 0] = 1
+    problems = [Problem(MDP(transitions, rewards + offset, 0.9), matrix, 1, p) for offset in (0, 1e7)]
+    runs = [projected_value_iteration(problem) for problem in problems]
+    assert [run.diagnosis for run in runs] == [diagnosis] * 2
+    assert p == 1 or runs[1].history.errors()[-1] == pytest.approx(runs[0].history.errors()[-1], abs=1e-4)
+
+
 def test_a_cycle_and_its_period():
     mdp = MDP([[0, 1], [1, 0]], [0, 0], 0.8)
     problem = Problem(mdp, [1, -2], p=2, weights=[16, 1])

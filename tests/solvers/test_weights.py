@@ -49,7 +49,7 @@ def test_a_drift_whose_odds_span_hundreds_of_digits(size):
 def test_a_large_random_model():
     mdp = examples.garnet(20_000, 2, 3)
     weights = stationary_weights(mdp, mix=0)
-    assert_allclose(weights @ mdp.successors, mdp.table(weights).sum(axis=1), atol=1e-13, rtol=0)
+    assert_allclose(weights @ mdp.successors, mdp.table(weights, 0).sum(axis=1), atol=1e-13, rtol=0)
 
 
 def test_a_chain_too_slow_to_settle_is_reported():

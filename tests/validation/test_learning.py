@@ -15,9 +15,11 @@ PHI = features.gaussian(MODEL, 4, constant=True)
 
 
 def value(policy):
-    chain = np.einsum("sa,sat->st", policy, np.stack([MODEL.table(c) for c in MODEL.transitions.T], axis=2))
+    chain = np.einsum(
+        "sa,sat->st", policy, np.stack([MODEL.table(c, 0) for c in MODEL.transitions.T], axis=2)
+    )
     return MODEL.start @ np.linalg.solve(
-        np.eye(6) - 0.7 * chain, (policy * MODEL.table(MODEL.rewards)).sum(1)
+        np.eye(6) - 0.7 * chain, (policy * MODEL.table(MODEL.rewards, 0)).sum(1)
     )
 
 
@@ -42,7 +44,9 @@ def test_every_method_reports_its_policy_s_true_loss(method, data):
 def test_soft_policy_iteration_improves_with_every_evaluator(evaluator):
     table = features.tabular(MODEL)
     report = learn(MODEL, "soft-pi", 300, features=table, evaluator=evaluator, iterations=5, step_size=1)
-    assert report.loss < 0.05 * (optimum() - value(MODEL.table(1 / MODEL.action_counts[MODEL.pair_states])))
+    assert report.loss < 0.05 * (
+        optimum() - value(MODEL.table(1 / MODEL.action_counts[MODEL.pair_states], 0))
+    )
 
 
 @pytest.mark.parametrize("method", ["model-based", "fqi", "fqe"])

@@ -1,7 +1,6 @@
 """Run a study on this machine's cores or on a Dask cluster, and replay its rows."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
@@ -9,30 +8,16 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from lpmdp.arguments import as_choice, as_count
+from lpmdp.arguments import as_choice
 from lpmdp.errors import InputError, NumericalError, import_extra
 from lpmdp.validation.batch.jobs import Row, Workshop, blank_row, one_thread, run_task
 from lpmdp.validation.batch.plan import KINDS, Job, Plan
 from lpmdp.validation.batch.store import open_store, study_json
 from lpmdp.validation.batch.study import Study, read_study
+from lpmdp.validation.workers import as_workers, on_cores
 
 Finished = list[tuple[Job, Row]]
 Work = Callable[[list[Job]], Finished]
-
-
-def _on_cores(work: Work, tasks: Iterator[list[Job]], workers: int) -> Iterator[Finished]:
-    from joblib import Parallel, delayed, parallel_config
-    from joblib.externals.loky.process_executor import TerminatedWorkerError
-
-    with parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="joblib")  # on Ctrl-C it warns of the tasks that it cancels
-        try:
-            yield from Parallel(workers, return_as="generator_unordered", batch_size=1)(
-                map(delayed(work), tasks)
-            )
-        except TerminatedWorkerError as error:
-            advice = "finished rows are kept, so run it again, with fewer workers if memory ran out"
-            raise NumericalError(f"a worker process was killed; {advice}") from error
 
 
 def _on_dask(work: Work, tasks: Iterator[list[Job]], address: str) -> Iterator[Finished]:
@@ -72,7 +57,7 @@ def run_jobs(
     progress: Callable[[int, int], None] | None = None,
 ) -> None:
     """Compute the rows that the folder does not have yet. See `run_study`."""
-    workers = -1 if workers is None else as_count("workers", workers)
+    workers = as_workers(workers)
     plan = Plan(study := read_study(study))
     Workshop(study).check(plan.cells)
     with open_store(out, write=True) as store:
@@ -81,7 +66,7 @@ def run_jobs(
             return
         tasks = filter(None, ([job for job in task if not store.job(job.id)] for task in plan.tasks()))
         work = partial(run_task, study_json(study), uuid4().hex)
-        results: Any = _on_dask(work, tasks, scheduler) if scheduler else _on_cores(work, tasks, workers)
+        results: Any = _on_dask(work, tasks, scheduler) if scheduler else on_cores(work, tasks, workers)
         with closing(results):
             for rows in itertools.chain([Finished()], results):
                 store.add(rows)

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -44,37 +44,50 @@ def exit_if_violated(checks: "Iterable[Check]") -> None:
         raise typer.Exit(VIOLATED)
 
 
+def _log_rarely() -> Callable[[str], None]:
+    """Progress where there is no terminal: a line every ten seconds at most."""
+    logged = time.monotonic()
+
+    def log(text: str) -> None:
+        nonlocal logged
+        if time.monotonic() - logged > 10:
+            logged = time.monotonic()
+            print(text, file=sys.stderr)
+
+    return log
+
+
 @contextmanager
 def working(description: str) -> Iterator[Callable[[str], None]]:
-    """Show a spinner with the time spent, on a terminal. Yields a function that changes its text."""
+    """Show a spinner with the time spent. Yields a function that changes its text."""
+    if not sys.stderr.isatty():
+        yield _log_rarely()
+        return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-    console = Console(stderr=True)
-    with Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-    ) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description)
         yield lambda text: bar.update(task, description=text)
 
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Show a bar with the time left, or in a log a line every 30 s. Yields a function of (done, total)."""
+    """Show a bar with the time left. Yields a function of (done, total)."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, redirect_stdout=False, disable=not console.is_terminal) as bar:
-        task, logged = bar.add_task(description, total=None), time.monotonic()
+    bar, log = Progress(*columns, console=Console(stderr=True), redirect_stdout=False), _log_rarely()
+    task, on_terminal = bar.add_task(description, total=None), sys.stderr.isatty()
 
-        def advance(done: int, total: int) -> None:
-            nonlocal logged
-            bar.update(task, completed=done, total=total)
-            if not console.is_terminal and time.monotonic() - logged > 30:
-                logged, left = time.monotonic(), bar.tasks[0].time_remaining or 0
-                print(f"{description}: {done:,} of {total:,}, about {left:,.0f} s left", file=sys.stderr)
+    def advance(done: int, total: int) -> None:
+        if bar.tasks[0].total is None:  # rows of an earlier run must not count towards the speed
+            bar.reset(task, total=total, completed=done)
+        bar.update(task, completed=done)
+        if not on_terminal:
+            log(f"{description}: {done:,} of {total:,}, about {bar.tasks[0].time_remaining or 0:,.0f} s left")
 
+    with bar if on_terminal else nullcontext():
         yield advance

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lpmdp.arguments import as_path
 from lpmdp.errors import import_extra
 from lpmdp.validation.display import Displayed, Heading, Part, Table
 from lpmdp.validation.proof.schema import CertificateFile, read_certificate
@@ -128,7 +129,7 @@ def verify(path: str | Path) -> Proof:
     The outcome is "proved" if every claim is and the file asserts a bound, "refuted" if one is surely
     false, and "inconclusive" otherwise.
     """
-    context, file = import_extra("flint", "proof").ctx, read_certificate(Path(path))
+    context, file = import_extra("flint", "proof").ctx, read_certificate(as_path(path))
     precision, context.prec = context.prec, _BITS
     try:
         findings = tuple(_findings(file))

@@ -10,11 +10,10 @@ from scipy import special
 from lpmdp.validation.certificate import BOUNDS
 from lpmdp.validation.display import Table
 from lpmdp.validation.plotting import COLOURS, new_figure
-from lpmdp.validation.report.sections import Cell, Section, groups, median, share, short, table_by
+from lpmdp.validation.report.sections import Cell, Section, groups, median, share, short, table_by, varying
 from lpmdp.validation.verdicts import Verdict
 
 TITLES = dict(zip(BOUNDS, ("Theorem 10", "Theorem 11", "Refined bound"), strict=True))
-_AXES = ("p_asked", "discount", "features", "weights")
 _FIGURES = (
     "ratio", "zero_ratio", "constant", "refined_constant", "error", "sup_error", "centred_error", "residual",
     "greedy_loss", "boltzmann_loss", "seconds", "premise_met", "converged",
@@ -67,7 +66,7 @@ def answer(rows: pd.DataFrame) -> str:
     return (
         f"{opening} {total:,} certificates. "
         f"Theorem 10 holds in {held[0]:,} of the {applies:,} within its regime, "
-        f"and the refined bound in {held[1]:,} of all{ratio}.{others}"
+        f"and the refined bound in {held[1]:,} of all {total:,}{ratio}.{others}"
     )
 
 
@@ -75,10 +74,14 @@ def _ratios(rows: pd.DataFrame) -> Section:
     rows = rows[rows["premise_met"] == 1].assign(
         constant=lambda table: table["constant"].replace(np.inf, np.nan)
     )
-    figure, panels = new_figure(2, 2, width=5.0, height=3.2)
+    axes = varying(rows, always=("p_asked", "discount", "features", "weights"))
+    figure, panels = new_figure(2, (len(axes) + 1) // 2, width=5.0, height=3.2)
+    for spare in panels[len(axes) :]:
+        spare.remove()
     cells = {"median ratio": median("ratio"), "largest ratio": lambda group: short(group["ratio"].max())}
+    cells |= {"median greedy loss": median("greedy_loss")}
     cells |= {"median C(p)": median("constant"), "median refined constant": median("refined_constant")}
-    for panel, axis in zip(panels, _AXES, strict=True):
+    for panel, axis in zip(panels, axes, strict=False):
         found = [(label, group) for label, group in groups(rows, axis) if (group["ratio"] > 0).any()]
         if found:
             samples, places = [group["ratio"].dropna() for _, group in found], range(1, len(found) + 1)
@@ -100,15 +103,16 @@ def _ratios(rows: pd.DataFrame) -> Section:
     )
     return Section(
         "The observed ratio against the constants",
-        [text, *(table_by(rows, axis, cells) for axis in _AXES)],
+        [text, *(table_by(rows, axis, cells) for axis in axes)],
         figure,
     )
 
 
 def _informativeness(rows: pd.DataFrame) -> Section:
-    def zero_meets(group: pd.DataFrame) -> str:
-        return share(int((group["zero_ratio"] <= group["refined_constant"]).sum()), len(group))
+    def zero_meets(group: pd.DataFrame, constant: str = "refined_constant") -> str:
+        return share(int((group["zero_ratio"] <= group[constant]).sum()), len(group))
 
+    in_regime = rows[np.isfinite(rows["constant"])]
     rows = rows.assign(offset_free=(rows["centred_error"] / rows["error"]).where(rows["ratio"].notna()))
     cells = {
         "theta = 0 meets the refined bound": zero_meets,
@@ -119,7 +123,8 @@ def _informativeness(rows: pd.DataFrame) -> Section:
         "median share of error left without its offset": median("offset_free"),
     }
     text = (
-        f"Theta = 0 meets the refined bound, and so Theorem 10, in {zero_meets(rows)} of the rows. "
+        f"Theta = 0 meets the refined bound in {zero_meets(rows)} of the rows, and Theorem 10 in "
+        f"{zero_meets(in_regime, 'constant')} of those in its regime. "
         "There, a bound that "
         "holds says little about the solver. A constant offset of Q counts as error but changes no policy."
     )

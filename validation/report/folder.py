@@ -19,7 +19,7 @@ from lpmdp.validation.batch.store import open_store, study_json
 from lpmdp.validation.certificate import BOUNDS
 from lpmdp.validation.display import Heading, Part, Table, to_html
 from lpmdp.validation.report import certificates, methods
-from lpmdp.validation.report.sections import Section, short
+from lpmdp.validation.report.sections import Section, short, varying
 from lpmdp.validation.strict_json import plain
 
 VERSION = 1
@@ -61,14 +61,11 @@ def _case_lists(kind: str, rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFra
 def _cases(tables: dict[str, pd.DataFrame], folder: str) -> Section:
     parts: list[Part] = []
     for kind, rows in tables.items():
+        axes = *varying(rows, ["model"]), "instance", "solver", "method", "samples"
         for title, found, reason in _case_lists(kind, rows):
             lines = []
             for _, row in found[:_CASES].iterrows():
-                names = (
-                    n
-                    for n in ("model", "discount", "features", "p_asked", "solver", "method")
-                    if pd.notna(row.get(n))
-                )
+                names = (name for name in axes if pd.notna(row.get(name)))
                 case = ", ".join(f"{name.removesuffix('_asked')} {row[name]}" for name in names)
                 lines.append([f"lpmdp replay {shlex.quote(folder)} {row['id']}", case, reason(row)])
             if lines:

@@ -10,7 +10,7 @@ import pandas as pd
 from lpmdp.validation.display import Part, Table
 from lpmdp.validation.learning import judge_failure_rate
 from lpmdp.validation.plotting import COLOURS, new_figure
-from lpmdp.validation.report.sections import Cell, Section, groups, median, share, short, table_by
+from lpmdp.validation.report.sections import Cell, Section, groups, median, share, short, table_by, varying
 from lpmdp.validation.verdicts import Check, Verdict
 
 
@@ -121,7 +121,7 @@ def sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
         text = "From theta = 0. Errors leave out the runs that diverged."
         yield Section(
             "Projected value iteration",
-            [text, *(_outcomes(tables["pvi"], axis) for axis in ("p_asked", "features"))],
+            [text, *(_outcomes(tables["pvi"], axis) for axis in varying(tables["pvi"], ["p_asked"]))],
         )
     if "programs" in tables:
         yield Section(

@@ -7,6 +7,7 @@ import pandas as pd
 
 from lpmdp.validation.display import Part, Table
 
+_AXES = ("p_asked", "discount", "features", "weights", "temperature", "model")
 MOST_GROUPS = 16
 Cell = Callable[[pd.DataFrame], Any]
 
@@ -41,6 +42,11 @@ def groups(rows: pd.DataFrame, column: str) -> Iterator[tuple[str, pd.DataFrame]
     yield from ((label, rows[labels == label]) for label in shown)
     if len(shown) < len(order):
         yield f"{len(order) - len(shown)} others", rows[~labels.isin(shown)]
+
+
+def varying(rows: pd.DataFrame, always: Sequence[str] = ()) -> list[str]:
+    """The study's axes that take more than one value in these rows, and those to show in any case."""
+    return [axis for axis in _AXES if axis in rows and (axis in always or rows[axis].nunique() > 1)]
 
 
 def table_by(rows: pd.DataFrame, column: str, cells: dict[str, Cell]) -> Table:

@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from joblib import Parallel, delayed
-
 from lpmdp import examples, features
 from lpmdp.errors import ConvergenceWarning
 from lpmdp.matrices import sup
@@ -14,6 +12,7 @@ from lpmdp.problem import Problem
 from lpmdp.solvers.exact import solve
 from lpmdp.solvers.pvi import projected_value_iteration
 from lpmdp.solvers.residual.minimize import minimize_residual
+from lpmdp.validation.workers import on_cores
 
 EXPONENTS = (2, 8, 32, 80)
 KINDS = ("Gaussian", "U[0,1]", "U[-1,1]")
@@ -40,8 +39,8 @@ def findings_for(kind: str, temperature: float, seed: int) -> dict[str, Any]:
         warnings.simplefilter("ignore", ConvergenceWarning)
         minima = [minimize_residual(problem, starts=1) for problem in problems]
     errors = [sup(matrix @ minimum.theta - optimum) for minimum in minima]
-    square = projected_value_iteration(problems[0], max_iterations=20_000, method="newton", tol=2e-7)
-    steep = projected_value_iteration(problems[-1], max_iterations=2000, method="newton", tol=2e-7)
+    square = projected_value_iteration(problems[0], max_iterations=20_000, method="newton", tol=1e-6)
+    steep = projected_value_iteration(problems[-1], max_iterations=2000, method="newton", tol=1e-6)
     found = {
         "l2_pvi_diverges": square.diagnosis == "diverged",
         "lp_pvi_unstable": steep.diagnosis != "converged",
@@ -62,5 +61,5 @@ def settings(full: bool) -> list[tuple[str, float]]:
 
 def all_findings(seeds: int, full: bool, workers: int) -> Iterator[dict[str, Any]]:
     """One row for each setting and seed, as they finish."""
-    jobs = (delayed(findings_for)(*setting, seed) for setting in settings(full) for seed in range(seeds))
-    yield from Parallel(workers, return_as="generator")(jobs)
+    cases = [(*setting, seed) for setting in settings(full) for seed in range(seeds)]
+    return on_cores(lambda case: findings_for(*case), cases, workers)

@@ -12,6 +12,7 @@ from lpmdp.examples import SHOWCASE_SEED
 from lpmdp.validation.display import Displayed, Heading, Part, Table, to_text
 from lpmdp.validation.reproduction.figures import all_figures
 from lpmdp.validation.reproduction.findings import FINDINGS, all_findings, settings
+from lpmdp.validation.workers import as_workers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +48,7 @@ def reproduce(
     `full` adds uniform features and temperature 0.1. `progress` is told the runs done and their total.
     """
     out, seeds = Path(out), as_count("seeds", seeds)
-    workers = -1 if workers is None else as_count("workers", workers)
+    workers = as_workers(workers)
     out.mkdir(parents=True, exist_ok=True)
     with matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
         for name, figure, data in all_figures():
@@ -61,6 +62,7 @@ def reproduce(
             if progress:
                 progress(len(rows), seeds * len(settings(full)))
     finally:
+        rows.sort(key=lambda row: (row["features"], row["temperature"], row["seed"]))
         (table := pd.DataFrame(rows)).to_csv(out / "findings.csv", index=False)
     counts = table.groupby(["features", "temperature"], sort=False)[list(FINDINGS)].sum()
     counts.to_csv(out / "frequencies.csv")

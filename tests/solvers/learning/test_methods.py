@@ -151,7 +151,7 @@ def test_the_linear_model_of_indicators_is_the_tabular_one_and_stays_sparse():
 def test_monte_carlo_is_within_hoeffding_s_radius_of_the_truncated_value():
     policy, expected = random_policy(MODEL, 2), MODEL.rewards
     for _ in range(3):
-        expected = MODEL.rewards + 0.7 * MODEL.transitions @ (policy * MODEL.table(expected)).sum(axis=1)
+        expected = MODEL.rewards + 0.7 * MODEL.transitions @ (policy * MODEL.table(expected, 0)).sum(axis=1)
     radius = np.ptp(MODEL.rewards) * (0.7 + 0.7**2 + 0.7**3) * np.sqrt(np.log(1e7) / (2 * 40_000))
     found = monte_carlo_evaluation(MODEL, policy, 40_000, last_step=3)
     assert found.q == pytest.approx(expected, abs=radius)
@@ -227,10 +227,10 @@ def test_replay_is_seeded_and_leaves_the_caller_s_regressor_alone():
 
 
 def test_soft_policy_iteration_multiplies_by_the_exponential():
-    run, policy = soft_policy_iteration(MODEL, 4, step_size=0.1), MODEL.table(np.ones(MODEL.n_pairs))
+    run, policy = soft_policy_iteration(MODEL, 4, step_size=0.1), MODEL.table(np.ones(MODEL.n_pairs), 0)
     for _ in range(4):
         policy /= policy.sum(axis=1, keepdims=True)
-        policy *= np.exp(0.1 * MODEL.table(evaluate_policy(MODEL, policy).q))
+        policy *= np.exp(0.1 * MODEL.table(evaluate_policy(MODEL, policy).q, 0))
     assert run.policy == pytest.approx(policy / policy.sum(axis=1, keepdims=True)) and len(run.policies) == 5
     assert soft_policy_iteration(MODEL, 40, step_size=1e6).policy == pytest.approx(solve(MODEL).policy)
 

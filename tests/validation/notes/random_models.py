@@ -25,5 +25,5 @@ def _rows(rng, shape):
 
 
 def random_policy(mdp, seed):
-    table = mdp.table(np.random.default_rng(seed).random(mdp.n_pairs) ** 4)
+    table = mdp.table(np.random.default_rng(seed).random(mdp.n_pairs) ** 4, 0)
     return table / table.sum(axis=1, keepdims=True)

@@ -58,7 +58,7 @@ def check_truncation(mdp: MDP, policy: Any, last_step: int) -> Findings:
     >>> check_truncation(MDP([[[1]]], [10], discount=0.5), None, last_step=0)["truncation"].value
     10.0
     """
-    policy, last_step = mdp.table(evaluated_policy(mdp, policy)), as_count("last_step", last_step, 0)
+    policy, last_step = mdp.policy_table(evaluated_policy(mdp, policy)), as_count("last_step", last_step, 0)
     target, truth, expected = Target(mdp, policy), evaluate_policy(mdp, policy), mdp.rewards
     for _ in range(last_step):
         expected = backup(mdp, target.values(expected))

@@ -27,7 +27,7 @@ def fixed_point(mdp: MDP, target: Target) -> Solution | Evaluation:
     """The true values that a method with this target tries to learn."""
     if target.odds is None:
         return solve(mdp, target.temperature)
-    return evaluate_policy(mdp, mdp.table(target.odds), target.temperature)
+    return evaluate_policy(mdp, mdp.policy_table(target.odds), target.temperature)
 
 
 class ErrorTrace:

@@ -121,7 +121,7 @@ def _decompose(mdp: MDP, run: SoftIteration, best: Array, rho: Array) -> tuple[l
     optimum, ideal = start_value(mdp, evaluate_policy(mdp, best)), Visits(mdp, best)
     sums, peak, error = [Interval(0.0, 0.0)] * 4, ideal.mass, 0.0
     for odds, q in zip(run.policies, run.estimates, strict=True):
-        policy, noise, gaps = mdp.table(odds), rounding(mdp, q), evaluation_error(mdp, odds, q)
+        policy, noise, gaps = mdp.policy_table(odds), rounding(mdp, q), evaluation_error(mdp, odds, q)
         own = Visits(mdp, policy)
         terms = (
             minus(optimum, start_value(mdp, evaluate_policy(mdp, policy))),

@@ -1,0 +1,37 @@
+"""Work spread over this machine's cores."""
+
+import signal
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from lpmdp.arguments import as_count
+from lpmdp.errors import NumericalError
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+
+
+def as_workers(workers: int | None) -> int:
+    """A number of processes as joblib takes it. None is one a core."""
+    return -1 if workers is None else as_count("workers", workers)
+
+
+def _leave_ctrl_c_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def on_cores(work: Callable[[_Task], _Result], tasks: Iterable[_Task], workers: int) -> Iterator[_Result]:
+    """Results as they finish, from processes with one BLAS thread each."""
+    from joblib import Parallel, delayed, parallel_config
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+    with parallel_config("loky", inner_max_num_threads=1, initializer=_leave_ctrl_c_to_the_parent):
+        parallel = Parallel(workers, return_as="generator_unordered", batch_size=1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="joblib")  # on Ctrl-C it warns of the tasks that it cancels
+        try:
+            yield from parallel(map(delayed(work), tasks))
+        except TerminatedWorkerError as error:
+            advice = "finished rows are kept; run it again, with fewer workers if memory ran out"
+            raise NumericalError(f"a worker process was killed: {advice}") from error
