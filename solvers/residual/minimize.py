@@ -70,7 +70,7 @@ class _Minimiser:
 
     def _points(self, method: str) -> Any:
         count = self.starts or (1 if self.theta0 is not None else default_count(method, self.function))
-        return starting_points(method, self.function, self.first, count, self.rng)
+        return starting_points(method, self.function, self.span, self.first, count, self.rng)
 
     @property
     def _is_local(self) -> bool:
