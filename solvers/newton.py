@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from lpmdp.matrices import EPS, Array, Matrix, dense
+from lpmdp.matrices import ALL, EPS, Array, Matrix, dense
 from lpmdp.solvers.smooth_norm import Norm, Point, Recorder, Residual
 
 LARGEST_DENSE_HESSIAN = 400
@@ -17,7 +17,7 @@ _COSTLY_HESSIAN = 500_000  # multiplications; below this a fresh Hessian costs l
 def newton_step(gradient: Array, hessian: Matrix, damping: float = 0.0) -> Array:
     """Solve (H + damping I) step = -g. Negative curvature counts by its size, so the step descends."""
     size = len(gradient)
-    if sparse.issparse(hessian) and size > LARGEST_DENSE_HESSIAN:
+    if sparse.issparse(hessian) and size > LARGEST_DENSE_HESSIAN and 30 * hessian.nnz < size * size:
         return _sparse_step(gradient, hessian, damping)
     matrix = np.array(dense(hessian))
     damping += 1e-15 * abs(float(matrix.trace())) + 1e-300
@@ -71,6 +71,8 @@ class _Curvature:
     def __init__(self, function: Residual, norm: Norm, cutoff: float) -> None:
         self.function, self.norm, self.cutoff = function, norm, cutoff
         self.hessian: Matrix = None
+        self.metric: Matrix = None
+        self.metric_age = 0
         self.is_fresh, self.exact = True, norm.p != 2
         self.last: tuple[Point, Array, float] | None = None
 
@@ -93,6 +95,22 @@ class _Curvature:
         step = newton_step(gradient, self.hessian)
         return step if 0 < -gradient @ step < 0.05 * old_decrement else None
 
+    def length(self, point: Point, step: Array) -> float:
+        """How far a step moves the residual over all rows. Q can move much further, along its slow modes."""
+        if self.function.is_linear:
+            return math.sqrt(step @ step)
+        if self.metric is None or self.metric_age > 10:
+            ones = np.ones(len(point.residual))
+            self.metric, self.metric_age = self.function.hessian(point, ALL, ones, ones, exact=False), 0
+        return math.sqrt(abs(step @ (self.metric @ step)))
+
+    def _damped_step(self, gradient: Array, inverse_radius: float) -> Array:
+        if not inverse_radius or self.metric is None:
+            return newton_step(gradient, self.hessian, inverse_radius * math.sqrt(gradient @ gradient))
+        self.metric_age += 1
+        steepness = math.sqrt(abs(gradient @ newton_step(gradient, self.metric)))
+        return newton_step(gradient, self.hessian + (inverse_radius * steepness) * self.metric)
+
     def step(self, point: Point, inverse_radius: float, reuse: bool) -> tuple[Array, float]:
         """The step, no longer than the radius, and the Newton decrement: twice the relative gain foreseen."""
         rows, slope, bend = self.norm.expansion(point, self.cutoff)
@@ -102,7 +120,7 @@ class _Curvature:
         self.is_fresh = step is None
         if step is None:
             self.hessian = self.function.hessian(point, rows, slope, bend, self.exact)
-            step = newton_step(gradient, self.hessian, inverse_radius * math.sqrt(gradient @ gradient))
+            step = self._damped_step(gradient, inverse_radius)
         self.last = point, gradient, -float(gradient @ step)
         return step, self.last[2]
 
@@ -134,10 +152,10 @@ def descend(
         def move(length: float, x: Array = point.x, step: Array = step) -> Point:
             return norm.at(function, x + length * step)
 
-        size = math.sqrt(step @ step)
+        damping = inverse_radius and inverse_radius * curvature.length(point, step)
         # A step this short, on the scale at which the norm bends, leaves no error to speak of.
-        short = size * size <= 1e-11 * len(point.residual) * norm.bend_width(point) ** 2
-        done = inverse_radius * size < 0.1 and (short or decrement <= tolerance * norm.resolution(point))
+        short = step @ step <= 1e-11 * len(point.residual) * norm.bend_width(point) ** 2
+        done = damping < 0.1 and (short or decrement <= tolerance * norm.resolution(point))
         if done or decrement <= noise:
             # The norm cannot judge so small a step, so the decrement does: it must keep falling.
             trial = move(1.0)
@@ -158,9 +176,9 @@ def descend(
         (point, length), previous = found, math.inf
         reuse = length >= 1
         if length < 0.3:
-            inverse_radius = 0.3 / (length * size)
+            inverse_radius = 0.3 / (length * curvature.length(point, step) or 1.0)
         elif length >= 1:
-            inverse_radius = inverse_radius / (10 * length) if inverse_radius * size > 1e-3 * length else 0.0
+            inverse_radius = inverse_radius / (10 * length) if damping > 1e-3 * length else 0.0
         if record:
             record(point)
-    return point, False
+    return point, decrement <= 1e-8 and damping < 0.1

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -28,6 +28,8 @@ Recorder = Callable[[Point], None]
 
 class Residual(Protocol):
     """A vector-valued function of x, in coordinates that are close to orthonormal."""
+
+    is_linear: ClassVar[bool]
 
     def evaluate(self, x: Array) -> tuple[Array, Any]:
         """The residual, and whatever its derivatives need."""

@@ -15,7 +15,7 @@ from lpmdp.intervals import Interval
 from lpmdp.matrices import Array, Seed, sup
 from lpmdp.problem import Problem
 from lpmdp.solvers.evaluation import policy_loss
-from lpmdp.solvers.projection.projector import CVXPY_ROWS, Projection, project
+from lpmdp.solvers.projection.projector import Projection, project
 from lpmdp.solvers.residual.minimize import METHODS, Minimum, minimize_residual
 from lpmdp.validation.certificate_text import certificate_parts, premise_advice, regime_advice
 from lpmdp.validation.display import Displayed, Part
@@ -24,6 +24,7 @@ from lpmdp.validation.truth import GroundTruth, residual_range
 from lpmdp.validation.verdicts import Check
 
 BOUNDS = ("theorem10", "theorem11", "refined")
+_CONVEX_CONCAVE_PAIRS = 2000  # beyond, one of its steps takes many seconds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -203,7 +204,7 @@ def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> 
 def solver_for(problem: Problem, solver: str) -> str:
     """At p = 1 and inf the norm has kinks, and convex-concave descent takes over where its size allows."""
     if as_choice("solver", solver, METHODS) == "newton" and problem.p in (1, math.inf):
-        return "cvxpy" if problem.mdp.n_pairs <= CVXPY_ROWS else solver
+        return "cvxpy" if problem.mdp.n_pairs <= _CONVEX_CONCAVE_PAIRS else solver
     return solver
 
 

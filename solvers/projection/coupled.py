@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class LinearResidual:
     basis: Matrix
     target: Array
     last_hessian: Matrix = None
+    is_linear: ClassVar[bool] = True
 
     def evaluate(self, x: Array) -> tuple[Array, None]:
         return self.basis @ x - self.target, None

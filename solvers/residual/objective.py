@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -46,6 +46,7 @@ class BellmanResidual:
     basis: Matrix
     temperature: float
     scale: Array
+    is_linear: ClassVar[bool] = False
 
     @cached_property
     def _backwards(self) -> Matrix:
