@@ -84,7 +84,7 @@ def weighted_gram(matrix: Matrix, weights: Array, rows: Rows = ALL) -> Matrix:
     """`matrix[rows]' diag(weights) matrix[rows]`, for weights of any sign."""
     total = None
     # NumPy multiplies a matrix by its own transpose in half the time.
-    symmetric = len(weights) > 200 and not sparse.issparse(matrix) and weights.min() >= 0
+    symmetric = len(weights) > 400 and not is_sparse(matrix) and weights.min() >= 0
     factors = np.sqrt(weights) if symmetric else weights
     for part in row_chunks(matrix, len(weights)):
         block = take_rows(matrix, within(rows, part))
@@ -113,4 +113,4 @@ def product_rounding(matrix: Matrix, vector: Array) -> Array:
 
 def sup(vector: Array) -> float:
     """The largest absolute entry."""
-    return float(max(vector.max(), -vector.min())) + 0.0
+    return float(np.maximum.reduce(np.abs(vector), axis=None))

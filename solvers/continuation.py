@@ -58,10 +58,10 @@ def stages_from(p: float, width: float) -> list[Stage]:
 
 def _is_flat(residual: Array, p: float, unknowns: int) -> bool:
     """Whether so many rows share the p-norm that Newton's method needs no stage before it."""
-    if p <= 2 or len(residual) < 40 * unknowns:
+    if p <= 2 or len(residual) < 20 * unknowns:
         return False
     sizes = np.abs(residual)
-    return bool(np.count_nonzero(sizes >= sizes.max() * math.exp(-2 / p)) >= 10 * unknowns)
+    return bool(np.count_nonzero(sizes >= sizes.max() * math.exp(-4 / p)) >= 10 * unknowns)
 
 
 def follow(

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from lpmdp.matrices import ALL, EPS, Array, Matrix, dense
+from lpmdp.matrices import ALL, EPS, Array, Matrix, dense, is_sparse
 from lpmdp.solvers.smooth_norm import Norm, Point, Recorder, Residual
 
 LARGEST_DENSE_HESSIAN = 400
@@ -17,11 +17,12 @@ _COSTLY_HESSIAN = 500_000  # multiplications; below this a fresh Hessian costs l
 def newton_step(gradient: Array, hessian: Matrix, damping: float = 0.0) -> Array:
     """Solve (H + damping I) step = -g. Negative curvature counts by its size, so the step descends."""
     size = len(gradient)
-    if sparse.issparse(hessian) and size > LARGEST_DENSE_HESSIAN and 30 * hessian.nnz < size * size:
+    if is_sparse(hessian) and size > LARGEST_DENSE_HESSIAN and 30 * hessian.nnz < size * size:
         return _sparse_step(gradient, hessian, damping)
-    matrix = np.array(dense(hessian))
-    damping += 1e-15 * abs(float(matrix.trace())) + 1e-300
-    matrix.flat[:: size + 1] += damping
+    matrix = np.array(dense(hessian) if is_sparse(hessian) else hessian, order="C")
+    diagonal = matrix.ravel()[:: size + 1]
+    damping += 1e-15 * abs(float(np.add.reduce(diagonal))) + 1e-300
+    diagonal += damping
     _, step, failed = lapack.dposv(matrix, -gradient)
     if not failed:
         return np.asarray(step)
@@ -79,7 +80,7 @@ class _Curvature:
     def _updated_step(self, point: Point, gradient: Array) -> Array | None:
         assert self.last is not None
         before, old_gradient, old_decrement = self.last
-        if self.norm.p * math.log(before.value / point.value) > 1:
+        if self.norm.p * math.log(before.value / point.value) > (1 if self.norm.p != 2 else 12):
             return None
         # Both gradients and the Hessian are brought to the scale of the new point's sum of powers.
         rescale = (before.value / point.value) ** self.norm.p
@@ -93,7 +94,7 @@ class _Curvature:
             - pushed[:, None] * (pushed / modelled)
         )
         step = newton_step(gradient, self.hessian)
-        return step if 0 < -gradient @ step < 0.05 * old_decrement else None
+        return step if 0 < -gradient @ step < 0.1 * old_decrement else None
 
     def length(self, point: Point, step: Array) -> float:
         """How far a step moves the residual over all rows. Q can move much further, along its slow modes."""
@@ -138,7 +139,7 @@ def descend(
     Returns the last point, and whether that happened.
     """
     curvature = _Curvature(
-        function, norm, max(1e-4 * tolerance**2, 1e-14) * min(1.0, 1000 / len(point.residual))
+        function, norm, max(0.1 * tolerance**3, 1e-14) * min(1.0, 1000 / len(point.residual))
     )
     inverse_radius, previous, reuse = 0.0, math.inf, False
     for _ in range(min(steps, 1000 if tolerance < 1e-9 else 150)):

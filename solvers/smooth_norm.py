@@ -60,13 +60,13 @@ class Norm(NamedTuple):
     def of(self, x: Array, residual: Array, state: Any) -> Point:
         """The norm of a residual that is already known."""
         sizes = np.sqrt(residual * residual + self.smoothing**2) if self.smoothing else np.abs(residual)
-        largest = float(sizes.max())
+        largest = float(np.maximum.reduce(sizes))
         if not 0 < largest < math.inf:
             return Point(
                 x, residual, state, largest if largest == 0 else math.inf, largest, ALL, sizes, self.p
             )
         rows, powers = significant_powers(sizes, largest, self.p)
-        value = largest * math.pow(powers.sum(), 1 / self.p)
+        value = largest * math.pow(np.add.reduce(powers), 1 / self.p)
         return Point(x, residual, state, value, largest, rows, powers, self.p)
 
     def expansion(self, point: Point, cutoff: float = 0.0) -> tuple[Rows, Array, Array]:
@@ -75,7 +75,7 @@ class Norm(NamedTuple):
         The slope is the gradient of the log of the norm. Rows with a power below `cutoff` are left out.
         """
         rows, powers = point.rows, point.powers
-        total = float(powers.sum())
+        total = float(np.add.reduce(powers))
         if (
             cutoff
             and self.p > 4

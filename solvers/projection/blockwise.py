@@ -10,11 +10,10 @@ from lpmdp.matrices import EPS, Array, dense, fastest_form, scale_rows, sup, tak
 from lpmdp.norms import conjugate, group_norms, norm, subgradient
 from lpmdp.rank import independent_columns
 from lpmdp.solvers.continuation import stages_from
-from lpmdp.solvers.projection.coupled import Fit, fit_coupled
+from lpmdp.solvers.projection.coupled import FAINT, Fit, fit_coupled
 from lpmdp.solvers.projection.separate import dual_shares, fit_separate
 from lpmdp.span import Block, Span
 
-_FAINT = 1e-6
 _DEEPEST = 24
 
 
@@ -44,7 +43,7 @@ class BlockFitter:
             size, distance = sup(part), 0.0
             if size > EPS / 4 * sup(scaled[block.rows]) or (size and block.starts is not None):
                 part /= size
-                x, block_dual = self._fit_block(index, block, part, conic, warm)
+                x, block_dual, _ = self._fit_block(index, block, part, conic, warm)
                 base, distance = base + size * x, size * norm(block.basis @ x - part, p)
                 dual[block.rows] = block_dual / (norm(block_dual, conjugate(p)) or 1.0)
             outside[block.rows] = False
@@ -77,7 +76,7 @@ class BlockFitter:
         fit = self._newton(block, target, start if change < 0.3 else None, change / 4)
         if conic:
             fit = self._ground_truth(block, target, fit)
-        if 2 < self.p < math.inf and block.starts is None and self.depth < _DEEPEST:
+        if 2 < self.p < math.inf and block.starts is None and not fit.firm and self.depth < _DEEPEST:
             fit = fit._replace(x=fit.x + self._faint_correction(block, target - block.basis @ fit.x))
         self.last_fits[index] = target, fit.x
         return fit
@@ -105,7 +104,7 @@ class BlockFitter:
 
     def _faint_correction(self, block: Block, left: Array) -> Array | float:
         """Fit the rows too small to move the norm, in the directions that the other rows leave free."""
-        counts = np.abs(left) >= sup(left) * _FAINT ** (1 / (self.p - 2))
+        counts = np.abs(left) >= sup(left) * FAINT ** (1 / (self.p - 2))
         if counts.all() or block.features is None:
             return 0.0
         split = independent_columns(take_rows(block.features, np.flatnonzero(counts)))

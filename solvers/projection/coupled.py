@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from lpmdp.matrices import EPS, Array, Matrix, Rows, is_sparse, spread_out, sup, take_rows, weighted_gram
 from lpmdp.norms import conjugate, norm
@@ -12,12 +13,18 @@ from lpmdp.solvers.continuation import Stage, follow
 from lpmdp.solvers.newton import newton_step
 from lpmdp.solvers.smooth_norm import Point
 
+FAINT = 1e-6  # a row whose curvature is below this share of the largest hardly moves the norm
+
 
 class Fit(NamedTuple):
-    """Coordinates x that minimise |basis @ x - target|_p, and a dual vector with basis' dual = 0."""
+    """Coordinates x that minimise |basis @ x - target|_p, and a dual vector with basis' dual = 0.
+
+    `firm` says that every direction is decided by rows that count in the norm.
+    """
 
     x: Array
     dual: Array
+    firm: bool = False
 
 
 @dataclass
@@ -62,4 +69,8 @@ def fit_coupled(basis: Matrix, target: Array, start: Array, path: list[Stage]) -
         if size > previous / 4 or function.last_hessian is None:
             function.hessian(point, rows, dual, bend, renewed := True)
         dual, previous = dual + bend * (basis @ newton_step(leftover, function.last_hessian))[rows], size
-    return Fit(point.x, spread_out(dual, rows, len(target)))
+    firm = False
+    if isinstance(hessian := function.last_hessian, np.ndarray):
+        # The basis is orthonormal, so a direction on faint rows alone has no more curvature than they do.
+        firm = not lapack.dpotrf(hessian - 2 * FAINT * bend.max() * np.eye(len(start)))[1]
+    return Fit(point.x, spread_out(dual, rows, len(target)), firm)

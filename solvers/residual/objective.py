@@ -109,7 +109,7 @@ class BellmanResidual:
         """The Hessian of V_Q is the policy's covariance of the basis, over the temperature."""
         if is_sparse(self.basis) and self.basis.shape[1] > LARGEST_DENSE_HESSIAN:
             weights = np.maximum(weights, 0.0)  # the sparse solvers need a positive definite matrix
-        rows = ((np.abs(weights) > 1e-6 * sup(weights)) & (policy < 1)).nonzero()[0]
+        rows = ((np.abs(weights) > 1e-4 * sup(weights)) & (policy < 1)).nonzero()[0]
         if 2 * len(rows) > len(weights):  # the policy is mixed, so moments do not cancel
             by_state = reduce_actions(self.mdp, np.add, weights)
             return weighted_gram(self.basis, weights) - weighted_gram(means, by_state)
