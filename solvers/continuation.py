@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lpmdp.matrices import Array, sup
-from lpmdp.solvers.newton import descend
+from lpmdp.solvers.newton import FINAL, descend
 from lpmdp.solvers.smooth_norm import Norm, Point, Residual
 
 _LARGEST_POWER = 1e10  # stands in for p = inf: the two norms then differ by 2e-9 at most
@@ -64,6 +64,12 @@ def _is_flat(residual: Array, p: float, unknowns: int) -> bool:
     return bool(np.count_nonzero(sizes >= sizes.max() * math.exp(-4 / p)) >= 10 * unknowns)
 
 
+def _tolerance(stage: Stage) -> float:
+    """How closely a stage on the way is solved, relative to its norm's resolution."""
+    narrowing = stage.width * stage.p if stage.p >= 2 else 1.0  # kinks can be sharper than the norm
+    return max((0.1 if stage.width > 1e-3 else 1e-4) * narrowing, 1e-8)
+
+
 def follow(
     function: Residual, x: Array, path: list[Stage], descent: Descent = descend, known: Point | None = None
 ) -> Iterator[Stop]:
@@ -86,8 +92,7 @@ def follow(
             ahead = (stage.width - newer.stage.width) / (newer.stage.width - older.stage.width)
             guess = measure.at(rounded, x + ahead * (x - older.point.x))
             point = guess if guess.value < point.value else point
-        tolerance = 1e-13 if last else 0.1 if stage.width > 1e-3 else 1e-4
-        point, converged = descent(rounded, measure, point, tolerance)
+        point, converged = descent(rounded, measure, point, FINAL if last else _tolerance(stage))
         x, (residual, state) = point.x, point[1:3] if rounded is function else function.evaluate(point.x)
         stops = [*stops[-1:], Stop(stage, measure, point._replace(residual=residual, state=state), converged)]
         yield stops[-1]

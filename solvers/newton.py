@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from lpmdp.matrices import ALL, EPS, Array, Matrix, dense, is_sparse
 from lpmdp.solvers.smooth_norm import Norm, Point, Recorder, Residual
 
+FINAL = 1e-13  # the tolerance of a descent whose answer is returned
 LARGEST_DENSE_HESSIAN = 400
 _COSTLY_HESSIAN = 500_000  # multiplications; below this a fresh Hessian costs little more than a gradient
 
@@ -142,7 +143,7 @@ def descend(
         function, norm, max(0.1 * tolerance**3, 1e-14) * min(1.0, 1000 / len(point.residual))
     )
     inverse_radius, previous, reuse = 0.0, math.inf, False
-    for _ in range(min(steps, 1000 if tolerance < 1e-9 else 150)):
+    for _ in range(min(steps, 1000 if tolerance <= FINAL else 150)):
         if point.value == 0 or point.value == math.inf:
             return point, point.value == 0
         noise = 4 * EPS + function.noise(point) / point.value

@@ -7,6 +7,7 @@ import numpy as np
 
 from lpmdp.arguments import as_positive
 from lpmdp.matrices import sup
+from lpmdp.solvers.newton import FINAL
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.solvers.smooth_norm import Norm, Point, Recorder
 
@@ -48,7 +49,7 @@ def gradient_descent(
     function: BellmanResidual, norm: Norm, point: Point, tolerance: float, record: Recorder, steps: int
 ) -> tuple[Point, bool]:
     """The same direction, with a Barzilai-Borwein trial step and Armijo's test on J_p."""
-    final = tolerance < 1e-9
+    final = tolerance <= FINAL
     flat = (1e-9 if final else 1e-6) * float(abs(function.basis).max())
     gradient, normaliser = function.gradient(norm, point), _normaliser(function, norm, point)
     alpha = 1.0

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from lpmdp.matrices import Array
+from lpmdp.solvers.newton import FINAL
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.solvers.smooth_norm import Norm, Point, Recorder
 
@@ -43,7 +44,7 @@ def lbfgs_descent(
     function: BellmanResidual, norm: Norm, point: Point, tolerance: float, record: Recorder, steps: int
 ) -> tuple[Point, bool]:
     """Run L-BFGS-B, and on the last stage restart it for as long as that helps."""
-    final = tolerance < 1e-9
+    final = tolerance <= FINAL
     steps = steps if final else min(steps, 300)
     while steps > 0 and not function.is_solved(point):
         previous = point.value

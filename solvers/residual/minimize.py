@@ -15,7 +15,7 @@ from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.matrices import Array, Seed, fastest_form
 from lpmdp.problem import Problem
 from lpmdp.solvers.continuation import stages_from
-from lpmdp.solvers.newton import descend
+from lpmdp.solvers.newton import FINAL, descend
 from lpmdp.solvers.projection.projector import project
 from lpmdp.solvers.residual.gradient import Schedule, as_schedule, gradient_descent, scheduled_descent
 from lpmdp.solvers.residual.multistart import Run, Search
@@ -93,7 +93,7 @@ class _Minimiser:
 
         search = self._search(descent := partial(lbfgs_descent, steps=self.steps))
         if self._is_local:
-            return search.direct(self.first, partial(descent, tolerance=0.0))
+            return search.direct(self.first, partial(descent, tolerance=FINAL))
         return search.best_of(self._points("lbfgs"))
 
     def gradient(self, schedule: Schedule | None) -> Run:
@@ -104,7 +104,7 @@ class _Minimiser:
         if schedule:
             return search.direct(first, partial(scheduled_descent, steps=self.steps, schedule=schedule))
         if self._is_local:
-            return search.direct(first, partial(search.descent, tolerance=0.0))
+            return search.direct(first, partial(search.descent, tolerance=FINAL))
         others = map(self.theta, itertools.islice(self._points("gradient"), 1, None))
         return search.best_of(itertools.chain([first], others))
 
