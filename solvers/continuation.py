@@ -77,24 +77,23 @@ def follow(
 
     `known` is the function's value at x, if it is at hand.
     """
-    stops: list[Stop] = []
+    ends: list[tuple[float, Array]] = []  # the width and the answer of each stage
     residual, state = function.evaluate(x) if known is None else known[1:3]
     for index, stage in enumerate(path):
-        if (stops or path[0].p > 2) and not stage.is_target and _is_flat(residual, path[index + 1].p, len(x)):
+        if (ends or path[0].p > 2) and not stage.is_target and _is_flat(residual, path[index + 1].p, len(x)):
             continue
         smoothing = max(stage.width, _LEAST_SMOOTHING) * np.abs(residual).mean() if stage.p < 2 else 0.0
         measure, rounded = Norm(stage.p, smoothing), function.softened(stage.width * sup(residual))
         last = stage.is_target and (rounded is function or stage is path[-1])
         point = measure.of(x, residual, state) if rounded is function else measure.at(rounded, x)
-        if len(stops) >= 2:
+        if len(ends) >= 2:
             # The answer is nearly linear in the width.
-            older, newer = stops[-2:]
-            ahead = (stage.width - newer.stage.width) / (newer.stage.width - older.stage.width)
-            guess = measure.at(rounded, x + ahead * (x - older.point.x))
+            (older_width, older), (width, _) = ends[-2:]
+            guess = measure.at(rounded, x + (stage.width - width) / (width - older_width) * (x - older))
             point = guess if guess.value < point.value else point
         point, converged = descent(rounded, measure, point, FINAL if last else _tolerance(stage))
         x, (residual, state) = point.x, point[1:3] if rounded is function else function.evaluate(point.x)
-        stops = [*stops[-1:], Stop(stage, measure, point._replace(residual=residual, state=state), converged)]
-        yield stops[-1]
+        ends.append((stage.width, x))
+        yield Stop(stage, measure, point._replace(residual=residual, state=state), converged)
         if last:
             return

@@ -19,11 +19,13 @@ _AGREEMENT = 1e-6
 
 def _first_rows(residual: Array, p: float, columns: int) -> Any:
     """The rows with the most curvature, and some spread over the rest so that no direction is left free."""
-    size = max(30, 2 * columns)
+    size, sizes = max(30, 2 * columns), np.abs(residual)
     chosen = np.full(len(residual), len(residual) <= 1.5 * size)
     if not chosen.any():
-        chosen[np.argpartition(np.abs(residual) * (-1 if p > 2 else 1), size)[:size]] = True
-        chosen[np.linspace(0, len(residual) - 1, size // 3).astype(int)] = True
+        chosen[np.argpartition(sizes * (-1 if p > 2 else 1), size)[:size]] = True
+        # Even steps in cumulative curvature reach every peak of a smooth residual, not only the highest.
+        mass = np.cumsum((sizes / sizes.max()) ** np.clip(p - 2, 0, 100) * ~chosen)
+        chosen[np.searchsorted(mass, mass[-1] * (np.arange(size // 2) + 0.5) / (size // 2))] = True
     return chosen
 
 

@@ -1,5 +1,7 @@
 """The `lpmdp` command. Each command imports its work only when it runs, so that help is instant."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -53,6 +55,9 @@ def _fail(message: object, status: int) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and turn the failures that users can mend into one line."""
+    # Imports make many objects and no garbage, and collecting among them takes a tenth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # results say so themselves
