@@ -1,10 +1,12 @@
 """How often the default multistart finds the global minimum, as branch and bound proves it."""
 
+import warnings
+
 import numpy as np
 from joblib import Parallel, delayed
 
 from benchmarks.timing import Row, best_time
-from lpmdp import MDP, Problem, examples, features
+from lpmdp import MDP, ConvergenceWarning, Problem, examples, features
 from lpmdp.solvers import minimize_residual
 
 FRESH_SEEDS = range(1000, 1200)  # the default was tuned on seeds 0 to 199
@@ -25,23 +27,20 @@ def small_problem(seed):
 def trial(seed):
     problem = small_problem(seed)
     seconds, default = best_time(lambda: minimize_residual(problem), 0)
-    slow_seconds, proven = best_time(lambda: minimize_residual(problem, "global", gap=5e-5), 0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        slow_seconds, proven = best_time(lambda: minimize_residual(problem, "global", gap=5e-5), 0)
     single = minimize_residual(problem, starts=1)
-    return (
-        seconds,
-        slow_seconds,
-        *(found.residual * (1 - 1e-4) <= proven.lower_bound for found in (default, single)),
-    )
+    matched = [found.residual * (1 - 1e-4) <= proven.residual for found in (default, single)]
+    return seconds, slow_seconds, *matched, 1 - proven.lower_bound / default.residual
 
 
 def rows():
-    seconds, slow_seconds, found, single = np.sum(Parallel(-1)(map(delayed(trial), FRESH_SEEDS)), axis=0)
-    accuracy = f"proven global to 1e-4 on {found:.0f}; one start on {single:.0f}"
-    yield Row(
-        f"default multistart, {len(FRESH_SEEDS)} small problems",
-        "global solver",
-        seconds,
-        slow_seconds,
-        None,
-        accuracy,
+    seconds, slow_seconds, default, single, gaps = np.transpose(
+        Parallel(-1)(map(delayed(trial), FRESH_SEEDS))
     )
+    accuracy = (
+        f"matches its best on {default.sum():.0f} (one start: {single.sum():.0f}); proven global to 1e-4 on "
+        f"{(gaps <= 1e-4).sum()}, and to {gaps.max():.1e} on all"
+    )
+    job = f"default multistart, {len(FRESH_SEEDS)} small problems"
+    yield Row(job, "global solver", seconds.sum(), slow_seconds.sum(), None, accuracy)
