@@ -14,6 +14,7 @@ from lpmdp.validation.report.sections import Cell, Section, groups, median, shar
 from lpmdp.validation.verdicts import Verdict
 
 TITLES = dict(zip(BOUNDS, ("Theorem 10", "Theorem 11", "Refined bound"), strict=True))
+_CONSTANTS = {"refined_constant": "refined constant", "constant": "C(p)"}
 _FIGURES = (
     "ratio", "zero_ratio", "constant", "refined_constant", "error", "sup_error", "centred_error", "residual",
     "greedy_loss", "boltzmann_loss", "seconds", "premise_met", "converged",
@@ -85,21 +86,23 @@ def _ratios(rows: pd.DataFrame) -> Section:
         found = [(label, group) for label, group in groups(rows, axis) if (group["ratio"] > 0).any()]
         if found:
             samples, places = [group["ratio"].dropna() for _, group in found], range(1, len(found) + 1)
-            panel.boxplot(samples, whis=(0, 100), medianprops={"color": COLOURS[0]}, label="observed ratio")
-            for name, marker, colour, label in (
-                ("constant", "v", 1, "C(p)"),
-                ("refined_constant", "o", 2, "refined constant"),
-            ):
-                least = [group[name].min() for _, group in found]
-                panel.plot(
-                    places, least, marker, color=COLOURS[colour], linestyle="none", label=f"least {label}"
+            panel.boxplot(
+                samples, whis=(0, 100), widths=0.3, medianprops={"color": COLOURS[0]}, label="observed ratio"
+            )
+            for offset, (name, label) in enumerate(_CONSTANTS.items(), 1):
+                low, middle, high = np.transpose([group[name].quantile([0, 0.5, 1]) for _, group in found])
+                beside, ranges = np.add(places, 0.12 + 0.13 * offset), [middle - low, high - middle]
+                panel.errorbar(
+                    beside, middle, ranges, fmt="ov"[offset - 1], color=COLOURS[3 - offset], label=label
                 )
             slant = {"rotation": 30, "ha": "right"} if sum(len(label) for label, _ in found) > 40 else {}
             panel.set_xticks(places, [label[-24:] for label, _ in found], parse_math=False, **slant)
             panel.set(yscale="log", title=f"by {axis.removesuffix('_asked')}", ylabel="error / best error")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     text = (
-        "Rows whose premise is met. Boxes show quartiles and the full range. C(p) exists only in its regime."
+        "Rows whose premise is met. Boxes show the ratio's quartiles and range, and bars the constants' "
+        "median and range. Each row has its own constants, so the ranges may overlap. "
+        "C(p) exists only in its regime."
     )
     return Section(
         "The observed ratio against the constants",
