@@ -1,5 +1,7 @@
 """Bellman operators, hard (temperature 0) and soft, on vectors over pairs."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
@@ -96,6 +98,11 @@ def policy_average(mdp: MDP, policy: Array, matrix: Matrix) -> Matrix:
     if matrix.size < 5000:
         return np.add.reduceat(matrix * policy[:, None], mdp.first_pairs[:-1])
     return policy_matrix(mdp, policy) @ matrix
+
+
+def largest_step_reward(mdp: MDP, temperature: float) -> float:
+    """The most that one step can add to a value, in size: a reward and the entropy bonus."""
+    return sup(mdp.rewards) + temperature * math.log(mdp.n_actions)
 
 
 def backup_rounding(mdp: MDP, spread: float, size: float, temperature: float) -> float:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpmdp.bellman import backup, backup_rounding
-from lpmdp.matrices import EPS, Array, Matrix, sup
+from lpmdp.bellman import backup, backup_rounding, largest_step_reward
+from lpmdp.matrices import EPS, Array, Matrix
 from lpmdp.mdp import MDP
 from lpmdp.solvers.chains import ChainSolver
 
@@ -30,7 +30,7 @@ def iterate(mdp: MDP, improve: Improvement, temperature: float, tol: float | Non
     With c = TV - V, the fixed point lies in TV + discount * h * [min c, max c]. So V matters only up to
     a constant, and is kept centred: rounding then grows with its span, not its size.
     """
-    horizon, reward_size = mdp.horizon, sup(mdp.rewards)
+    horizon, reward_size = mdp.horizon, largest_step_reward(mdp, temperature)
     ahead = mdp.discount * horizon
     chains = ChainSolver(mdp.discount, mdp.n_states)
     values, q, spread = np.zeros(mdp.n_states), mdp.rewards, 0.0
@@ -40,7 +40,7 @@ def iterate(mdp: MDP, improve: Improvement, temperature: float, tol: float | Non
         change = improved - values
         low, high = float(change.min()), float(change.max())
         span, shift = high - low, ahead * (low + high) / 2
-        size = reward_size + spread + temperature * math.log(mdp.n_actions)
+        size = reward_size + spread
         noise = backup_rounding(mdp, spread, size, temperature)
         floor = horizon * (noise + mdp.discount * mdp.row_defect * (abs(shift) + size)) + 4 * EPS * abs(shift)
         error_bound = ahead * span / 2 + floor

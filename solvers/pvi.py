@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lpmdp.arguments import as_choice, as_count, as_positive, require
-from lpmdp.bellman import bellman_operator
+from lpmdp.bellman import bellman_operator, largest_step_reward
 from lpmdp.errors import InputError, NumericalError
 from lpmdp.matrices import EPS, Array, product_rounding, sup
 from lpmdp.problem import Problem
@@ -85,7 +85,7 @@ class _Monitor:
 
     def __init__(self, problem: Problem, start: Array, tol: float) -> None:
         mdp, self.features, self.horizon = problem.mdp, problem.features, problem.mdp.horizon
-        self.size = max(sup(mdp.rewards) + problem.temperature * math.log(mdp.n_actions), sup(start))
+        self.size = max(largest_step_reward(mdp, problem.temperature), sup(start))
         self.ceiling, self.tolerance = _BLOW_UP * mdp.horizon * self.size, tol / mdp.horizon
         # Smoothing leaves a projection good to this share of its distance.
         self.smoothing = 0.0 if 2 <= problem.p < 1e6 else 1e-9

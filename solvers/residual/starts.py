@@ -1,13 +1,12 @@
 """Starting points for the minimisers, made from the model and the features alone."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from lpmdp.bellman import policy_average, policy_values
+from lpmdp.bellman import largest_step_reward, policy_average, policy_values
 from lpmdp.matrices import Array, sup
 from lpmdp.solvers.chains import ChainSolver
 from lpmdp.solvers.residual.objective import BellmanResidual
@@ -70,7 +69,7 @@ def starting_points(
 
 def _random_points(function: BellmanResidual, length: int, rng: np.random.Generator) -> Iterator[Array]:
     mdp = function.mdp
-    reward = sup(mdp.rewards) + function.temperature * math.log(mdp.n_actions)
+    reward = largest_step_reward(mdp, function.temperature)
     while True:
         direction = rng.standard_normal(length)
         direction *= reward * (3 * mdp.horizon) ** rng.random() / sup(function.basis @ direction)
