@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test check benchmarks
+.PHONY: demo test sweep check benchmarks
 
 demo: .venv-demo/ready
 	.venv-demo/bin/lpmdp certify six-state --p 80
@@ -11,6 +11,9 @@ demo: .venv-demo/ready
 
 test: .venv/ready
 	.venv/bin/pytest -n auto
+
+sweep: .venv/ready
+	LPMDP_SWEEP=1000 .venv/bin/pytest -n auto tests/validation/test_sweep.py
 
 check: .venv/ready
 	.venv/bin/ruff check .

@@ -82,6 +82,11 @@ def as_discount(value: Any) -> float:
     return discount
 
 
+def as_temperature(value: Any) -> float:
+    """The temperature of a soft maximum. 0 is the hard one."""
+    return as_number("temperature", value, 0, 1e100)
+
+
 def as_exponent(value: Any) -> float:
     """The p of an L_p norm."""
     if isinstance(value, str | float) and value in ("inf", math.inf):

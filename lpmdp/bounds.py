@@ -3,24 +3,29 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from lpmdp.bellman import reduce_actions
+from lpmdp.arguments import as_discount, as_exponent, as_number, as_vector, as_weights, require
+from lpmdp.backups import reduce_actions
 from lpmdp.intervals import Interval
 from lpmdp.matrices import EPS, Array
 from lpmdp.mdp import MDP
 
 
-def _log_spread(weights: Array) -> float:
+def _log_spread(weights: ArrayLike) -> float:
+    weights = as_vector("weights", weights)
+    weights = as_weights(weights, len(weights))
     return math.log(len(weights)) + math.log(weights.max() / weights.min())
 
 
-def threshold(discount: float, weights: Array) -> float:
+def threshold(discount: float, weights: ArrayLike) -> float:
     """Corollary 4: the effective rate is below 1 exactly when p > ln(n wmax/wmin) / ln(1/discount).
 
     >>> round(threshold(0.95, np.full(12, 1 / 12)), 4)
     48.4451
     """
-    return _log_spread(weights) / -math.log(discount) if discount else 0.0
+    discount, spread = as_discount(discount), _log_spread(weights)
+    return spread / -math.log(discount) if discount else 0.0
 
 
 def automatic_p(discount: float, weights: Array) -> float:
@@ -33,14 +38,16 @@ def least_even_p(discount: float, weights: Array) -> int:
     return 2 * math.floor(threshold(discount, weights) * (1 + 1e-12) / 2) + 2
 
 
-def effective_rate(discount: float, weights: Array, p: float) -> Interval:
+def effective_rate(discount: float, weights: ArrayLike, p: float) -> Interval:
     """Definition 2: g = discount * (n wmax/wmin)^(1/p)."""
-    exponent = _log_spread(weights) / p
+    discount, exponent = as_discount(discount), _log_spread(weights) / as_exponent(p)
     return Interval.around(discount * math.exp(exponent), relative=4 * EPS * (1 + exponent))
 
 
-def paper_constant(rate: Interval) -> Interval | None:
+def paper_constant(rate: Interval | float) -> Interval | None:
     """C(p) = (1 + g) / (1 - g). It does not exist unless the rate is surely below 1."""
+    if not isinstance(rate, Interval):
+        rate = Interval.around(as_number("rate", rate, 0), relative=0.0)
     if rate.high >= 1:
         return None
     return Interval(*((1 + end) / (1 - end) for end in rate)).times(Interval.around(1.0))
@@ -67,8 +74,9 @@ def _refined(discount: float, kappa: float, least_weight: float, p: float) -> tu
     return total, (1 + math.exp(log_rate)) * total
 
 
-def refined_constants(mdp: MDP, weights: Array, p: float) -> tuple[Interval, Interval]:
+def refined_constants(mdp: MDP, weights: ArrayLike | None, p: float) -> tuple[Interval, Interval]:
     """K, with error <= K * residual for any theta, and the refined constant (1 + L) K."""
+    weights, p = require("mdp", mdp, MDP).pair_weights(weights), as_exponent(p)
     kappa = Interval.around(concentration(mdp, weights), relative=(mdp.n_pairs + 4) * EPS)
     low, high = (_refined(mdp.discount, end, float(weights.min()), p) for end in kappa)
     rounding = Interval.around(1.0, 1e-12)

@@ -18,17 +18,15 @@ RELATIVE_GAP = 1e-8
 
 
 class Gap(NamedTuple):
-    """The distance of a fit, a proven lower bound on the least one, and the rounding that was allowed for."""
+    """The distance of a fit, its rounding error, and a proven lower bound on the least distance.
+
+    `closed` says that no better fit is within reach of the span's basis, to 1e-8 or to rounding.
+    """
 
     distance: float
-    lower_bound: float
     distance_rounding: float
-    allowance: float
-
-    @property
-    def closed(self) -> bool:
-        """Whether the bounds agree to 1e-8, or as nearly as rounding of the data allows."""
-        return self.distance - self.lower_bound <= RELATIVE_GAP * self.distance + 4 * self.allowance
+    lower_bound: float
+    closed: bool
 
 
 def duality_gap(span: Span, target: Array, theta: Array, dual: Array, p: float) -> Gap:
@@ -41,7 +39,7 @@ def duality_gap(span: Span, target: Array, theta: Array, dual: Array, p: float) 
     reach = 2 * (distance + rounding) * math.pow(len(target), max(0.0, 0.5 - 1 / p))
     size = norm(dual, conjugate(p))
     if size == 0:
-        return Gap(distance, 0.0, rounding, rounding)
+        return Gap(distance, rounding, 0.0, distance <= 4 * rounding)
     dual = dual / size
     infeasible = sum(
         max(0.0, float(coordinates @ (block.basis.T @ dual[block.rows])))
@@ -49,4 +47,6 @@ def duality_gap(span: Span, target: Array, theta: Array, dual: Array, p: float) 
     )
     allowance = 2 * rounding + EPS * span.condition * math.sqrt(dual @ dual) * reach
     lower = abs(float((dual * residual).sum())) - math.sqrt(infeasible) * reach - allowance
-    return Gap(distance, min(max(lower, 0.0), distance), rounding, allowance)
+    lower = min(max(lower, 0.0), distance)
+    closed = distance - lower <= RELATIVE_GAP * distance + 4 * allowance
+    return Gap(distance, rounding, lower if span.is_complete else 0.0, closed)

@@ -1,5 +1,7 @@
 """The ways in which a call can fail."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -17,7 +19,18 @@ class NumericalError(ArithmeticError):
 
 
 class ConvergenceWarning(UserWarning):
-    """A minimiser stopped before its stopping test was met."""
+    """A method stopped before its stopping test was met, or a projection's gap stayed open."""
+
+
+@contextmanager
+def library_failures(task: str) -> Iterator[None]:
+    """Turn the failure of a factorisation or another library routine into a `NumericalError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, RuntimeError) as error:  # NumPy's LinAlgError is a ValueError
+        raise NumericalError(f"{task} failed: {error}") from error
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

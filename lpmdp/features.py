@@ -11,10 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from lpmdp.arguments import as_count, as_features, as_generator, as_number, as_positive, require
-from lpmdp.errors import InputError
+from lpmdp.errors import InputError, library_failures
 from lpmdp.limits import check_size
 from lpmdp.matrices import Array, Indices, Matrix, Seed, dense
 from lpmdp.mdp import MDP
+from lpmdp.span import Span
 
 
 def _shape(mdp: MDP, count: int) -> tuple[int, int]:
@@ -69,11 +70,24 @@ def aggregation(mdp: MDP, groups: Any) -> Matrix:
 
 def per_action(mdp: MDP, state_features: Any) -> Matrix:
     """Features of pairs from features of states: one copy of the columns for each action."""
-    table = sparse.csr_array(as_features(state_features, mdp.n_states))
+    table = sparse.csr_array(as_features(state_features, require("mdp", mdp, MDP).n_states))
     check_size("array entries", np.diff(table.indptr) @ mdp.action_counts, "features")
     rows, width = table[mdp.pair_states], table.shape[1]
     columns = rows.indices + np.repeat(mdp.pair_actions * width, np.diff(rows.indptr))
     return sparse.csr_array((rows.data, columns, rows.indptr), shape=(mdp.n_pairs, mdp.n_actions * width))
+
+
+def well_conditioned(features: Any) -> Matrix:
+    """A basis that is far from dependent, for features that are nearly so, such as wide radial bumps.
+
+    Directions whose singular value is below 1e-10 of the largest may be left out, since floats do not fix
+    them. The columns have a root mean square of 1, and groups of columns that share no row stay apart.
+    """
+    matrix = as_features(features)
+    span = Span(matrix)
+    if not span.rank:
+        raise InputError("every feature is 0, so they have no basis")
+    return span.joint_basis * math.sqrt(matrix.shape[0])
 
 
 def _unit_coordinates(mdp: MDP) -> Array:
@@ -141,6 +155,7 @@ def laplacian(mdp: MDP, count: int) -> Matrix:
     return per_action(mdp, _lowest_eigenvectors(graph, count) * math.sqrt(mdp.n_states))
 
 
+@library_failures("finding the Laplacian's eigenvectors")
 def _lowest_eigenvectors(graph: Matrix, count: int) -> Array:
     from scipy import linalg
     from scipy.sparse.linalg import ArpackNoConvergence, eigsh

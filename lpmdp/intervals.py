@@ -25,6 +25,11 @@ class Interval(NamedTuple):
         """The midpoint."""
         return self.low / 2 + self.high / 2
 
+    def estimate(self, negligible: float = 0.0) -> float:
+        """The midpoint if the ends agree to three digits or to `negligible`, and otherwise NaN."""
+        narrow = self.low == self.high or self.high - self.low <= 1e-3 * abs(self.middle) + negligible
+        return self.middle if narrow else math.nan
+
     def nonnegative(self) -> "Interval":
         """The part at or above 0, for a quantity that cannot be negative."""
         return Interval(max(self.low, 0.0), self.high)

@@ -19,7 +19,6 @@ from lpmdp.formats.npz import read_matrix, read_npz
 from lpmdp.formats.transitions import read_transitions
 from lpmdp.matrices import Array, Indices, Matrix, dense
 from lpmdp.mdp import MDP
-from lpmdp.problem import pair_weights
 
 # No one-letter headers here: a feature may well be called s or a.
 _LABEL_COLUMNS = {"state": ("idstate", "idstatefrom", "state_id"), "action": ("idaction", "action_id")}
@@ -167,7 +166,7 @@ def load_weights(path: str | Path, mdp: MDP | None = None) -> Array:
         weights = as_vector("weights", values)
         if mdp is None:
             return as_weights(weights, len(weights))
-        return pair_weights(mdp, _fit_rows(weights, mdp, by_state)[0])
+        return mdp.pair_weights(_fit_rows(weights, mdp, by_state)[0])
 
 
 def load_vector(path: str | Path) -> Array:

@@ -9,10 +9,10 @@ from lpmdp.formats.data import END_LABEL, with_end_label
 from lpmdp.formats.delimited import PAIR_COLUMNS, Table, read_table
 from lpmdp.formats.logged import OPTIONAL, coded, read_log, sample_rows
 from lpmdp.loading import label_positions as labellabel_positions
-from lpmdp.matrices import Array, Indices
+from lpmdp.matrices import Array, Indices, Mask
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
-from lpmdp.transitions import Mask, Transitions
+from lpmdp.transitions import Transitions
 
 
 def load_transitions(

@@ -12,6 +12,7 @@ from lpmdp.limits import check_size
 
 Array: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
 Rows: TypeAlias = Indices | slice
 Matrix: TypeAlias = Any  # a two-dimensional Array or a scipy.sparse.csr_array
 Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator
@@ -103,12 +104,16 @@ def spread_out(values: Array, rows: Rows, length: int) -> Array:
     return vector
 
 
+def product_sizes(matrix: Matrix, vector: Array) -> Array:
+    """`abs(matrix) @ abs(vector)`, with no copy of the whole matrix."""
+    vector = np.abs(vector)
+    return np.concatenate([abs(take_rows(matrix, rows)) @ vector for rows in row_chunks(matrix)])
+
+
 def product_rounding(matrix: Matrix, vector: Array) -> Array:
     """An entrywise bound on the rounding error of `matrix @ vector`."""
     terms = np.diff(matrix.indptr) if sparse.issparse(matrix) else np.count_nonzero(vector)
-    vector = np.abs(vector)
-    sizes = np.concatenate([abs(take_rows(matrix, rows)) @ vector for rows in row_chunks(matrix)])
-    return np.asarray((terms + 1) * (EPS / 2) * sizes)
+    return np.asarray((terms + 1) * (EPS / 2) * product_sizes(matrix, vector))
 
 
 def sup(vector: Array) -> float:

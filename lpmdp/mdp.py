@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lpmdp.arguments import as_discount, as_distribution, as_floats, as_vector
+from lpmdp.arguments import as_discount, as_distribution, as_floats, as_vector, as_weights
 from lpmdp.errors import InputError
 from lpmdp.formats.arrays import from_arrays, from_quantecon
 from lpmdp.formats.data import Labels, ModelData, group_means
@@ -112,6 +112,13 @@ class MDP:
         """The same model with another discount."""
         return MDP.from_data(self.to_data(), discount)
 
+    def with_rewards(self, rewards: Array) -> "MDP":
+        """The same model with other rewards by pair, which are not checked. It shares the transitions."""
+        model = MDP.__new__(MDP)
+        vars(model).update(vars(self), kernel=self.kernel)
+        model._set(rewards=rewards, transition_rewards=None)
+        return model
+
     def save(self, path: str | Path) -> None:
         """Write the model as .npz or .csv, which `load` reads back."""
         from lpmdp.formats.files import write_model
@@ -136,6 +143,11 @@ class MDP:
         """h = 1 / (1 - discount)."""
         return 1 / (1 - self.discount)
 
+    @property
+    def has_choices(self) -> bool:
+        """Whether any state has more than one action. If none has, the temperature changes nothing."""
+        return self.n_pairs > self.n_states
+
     @cached_property
     def transitions(self) -> Matrix:
         """The transition matrix, pairs x states: an array if it was given as one, else sparse."""
@@ -152,6 +164,11 @@ class MDP:
         return int(np.diff(self.successors.indptr).max())
 
     @cached_property
+    def row_excess(self) -> Array:
+        """Each stored row's sum minus 1."""
+        return frozen(_row_excess(self.successors))
+
+    @cached_property
     def action_counts(self) -> Indices:
         """The number of available actions in each state."""
         return frozen(np.diff(self.first_pairs))
@@ -159,8 +176,12 @@ class MDP:
     def table(self, by_pair: Array, fill: float = -np.inf) -> Array:
         """A vector over pairs as an (S, A) array, with `fill` for unavailable actions."""
         check_size("array entries", self.n_states * self.n_actions, "a table of states by actions")
+        if (values := as_floats("by_pair", by_pair)).shape != (self.n_pairs,):
+            raise InputError(
+                f"by_pair must be a vector of {self.n_pairs} numbers, but has shape {values.shape}"
+            )
         result = np.full((self.n_states, self.n_actions), float(fill))
-        result[self.pair_states, self.pair_actions] = by_pair
+        result[self.pair_states, self.pair_actions] = values
         return result
 
     def policy_table(self, odds: Array) -> Array:
@@ -192,7 +213,22 @@ class MDP:
         array = as_floats(name, self.in_pair_order(name, values))
         if array.shape == (self.n_states, self.n_actions):
             array = array[self.pair_states, self.pair_actions]
+        elif array.shape == (self.n_states,) != (self.n_pairs,):
+            sizes = f"one number for each of the {self.n_pairs} state-action pairs"
+            raise InputError(f"{name} must have {sizes}, not one for each of the {self.n_states} states")
         return as_vector(name, array, self.n_pairs)
+
+    def pair_weights(self, weights: Any) -> Array:
+        """Checked weights by pair that sum to 1. A weight for each state is shared equally by its actions."""
+        if isinstance(weights, str):
+            calls = "lpmdp.solvers.stationary_weights or occupancy_weights"
+            raise InputError(f"weights must be numbers, or None for uniform, not '{weights}'; see {calls}")
+        if weights is None:
+            return as_weights(None, self.n_pairs)
+        weights = as_floats("weights", self.in_pair_order("weights", weights))
+        if weights.shape == (self.n_states,) != (self.n_pairs,):
+            weights = (as_weights(weights, self.n_states) / self.action_counts)[self.pair_states]
+        return as_weights(self.by_pair("weights", weights), self.n_pairs)
 
     def pair_index(self, states: Indices, actions: Indices) -> Indices:
         """The position of each (state, action) in vectors over pairs."""

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_floats, as_number
-from lpmdp.bellman import greedy_pairs, reduce_actions, values_and_policy
+from lpmdp.arguments import as_floats, as_temperature, require
+from lpmdp.backups import greedy_pairs, reduce_actions, values_and_policy
 from lpmdp.errors import InputError
 from lpmdp.matrices import Array, Indices
 from lpmdp.mdp import MDP, ROW_SUM_TOLERANCE
@@ -13,13 +13,13 @@ from lpmdp.mdp import MDP, ROW_SUM_TOLERANCE
 
 def greedy_policy(mdp: MDP, q: Any) -> Indices:
     """The first best action in each state."""
-    return mdp.pair_actions[greedy_pairs(mdp, mdp.by_pair("q", q))]
+    return require("mdp", mdp, MDP).pair_actions[greedy_pairs(mdp, mdp.by_pair("q", q))]
 
 
 def boltzmann_policy(mdp: MDP, q: Any, temperature: float) -> Array:
     """Probabilities (S, A) in proportion to exp(Q / temperature); greedy at temperature 0."""
-    temperature = as_number("temperature", temperature, 0)
-    return mdp.policy_table(values_and_policy(mdp, mdp.by_pair("q", q), temperature)[1])
+    temperature = as_temperature(temperature)
+    return require("mdp", mdp, MDP).policy_table(values_and_policy(mdp, mdp.by_pair("q", q), temperature)[1])
 
 
 def as_policy(mdp: MDP, policy: Any) -> Array:
@@ -27,6 +27,7 @@ def as_policy(mdp: MDP, policy: Any) -> Array:
 
     None is the uniform policy.
     """
+    require("mdp", mdp, MDP)
     if policy is None:
         return np.asarray(1 / mdp.action_counts[mdp.pair_states])
     array = as_floats("policy", policy)

@@ -13,18 +13,21 @@ from lpmdp.arguments import (
     as_exponent,
     as_features,
     as_floats,
-    as_number,
+    as_temperature,
     as_vector,
-    as_weights,
     owned,
     require,
 )
-from lpmdp.bellman import bellman_operator
 from lpmdp.errors import InputError
-from lpmdp.matrices import Array, Matrix, frozen
+from lpmdp.intervals import Interval
+from lpmdp.matrices import EPS, Array, Matrix, frozen
 from lpmdp.mdp import MDP, counted
 from lpmdp.norms import norm, row_scale
+from lpmdp.precise_backups import precise_residual
 from lpmdp.span import Span
+from lpmdp.twofold import Twofold, precise_product
+
+_NORM_ROUNDING = 64 * EPS
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -58,21 +61,28 @@ class Problem:
     def __init__(
         self, mdp: MDP, features: Any, temperature: float = 1.0, p: float | str = "auto", weights: Any = None
     ) -> None:
-        weights = pair_weights(require("mdp", mdp, MDP), weights)
         automatic = isinstance(p, str) and p == "auto"
+        # What was left to a rule follows that rule again in `replace`.
+        rules = {"p": "auto"} if automatic else {}
+        weights = require("mdp", mdp, MDP).pair_weights(weights)
         vars(self).update(
+            _rules=rules,
             mdp=mdp,
             features=pair_features(mdp, features),
-            temperature=as_number("temperature", temperature, 0, 1e100),
+            temperature=as_temperature(temperature),
             p=bounds.automatic_p(mdp.discount, weights) if automatic else as_exponent(p),
             weights=frozen(weights),
         )
 
     def replace(self, **changes: Any) -> "Problem":
-        """The same problem with some arguments changed, as in `problem.replace(p=2)`."""
+        """The same problem with some arguments changed, as in `problem.replace(p=2)`.
+
+        If p was "auto", it is chosen again for the new weights and discount.
+        """
         for name in changes:
             as_choice("what to replace", name, Problem.__annotations__)
-        return Problem(**{name: getattr(self, name) for name in Problem.__annotations__} | changes)
+        arguments = {name: getattr(self, name) for name in Problem.__annotations__}
+        return Problem(**arguments | vars(self)["_rules"] | changes)
 
     def __repr__(self) -> str:
         return f"Problem({self.describe()})"
@@ -107,9 +117,17 @@ class Problem:
         """The span with all rows scaled alike."""
         return self.span if self.scale.min() == self.scale.max() else Span(self.features)
 
-    def norm(self, vector: Array) -> float:
+    def norm(self, vector: Any) -> float:
         """The weighted L_p norm of a vector over pairs."""
-        return norm(self.scale * vector, self.p)
+        return norm(self.scale * self.mdp.by_pair("vector", vector), self.p)
+
+    def norm_range(self, vector: Twofold) -> Interval:
+        """Both ends of the norm of a vector that is known up to an error."""
+        sizes, radius = np.abs(vector.high), vector.radius
+        low, high = (
+            norm(self.scale * end, self.p) for end in (np.maximum(sizes - radius, 0), sizes + radius)
+        )
+        return Interval(low * (1 - _NORM_ROUNDING), high * (1 + _NORM_ROUNDING))
 
     def as_theta(self, name: str, theta: Any) -> Array:
         """A checked coefficient vector."""
@@ -121,21 +139,8 @@ class Problem:
 
     def residual(self, theta: Any) -> float:
         """J_p(theta) = |F Q - Q|_pw with Q = features @ theta."""
-        q = self.features @ self.as_theta("theta", theta)
-        return self.norm(bellman_operator(self.mdp, q, self.temperature) - q)
-
-
-def pair_weights(mdp: MDP, weights: Any) -> Array:
-    """Checked weights by pair. A weight for each state is shared equally by its actions."""
-    if isinstance(weights, str):
-        calls = "lpmdp.solvers.stationary_weights or occupancy_weights"
-        raise InputError(f"weights must be numbers, or None for uniform, not '{weights}'; see {calls}")
-    if weights is None:
-        return as_weights(None, mdp.n_pairs)
-    weights = as_floats("weights", mdp.in_pair_order("weights", weights))
-    if weights.shape == (mdp.n_states,) != (mdp.n_pairs,):
-        weights = (as_weights(weights, mdp.n_states) / mdp.action_counts)[mdp.pair_states]
-    return as_weights(mdp.by_pair("weights", weights), mdp.n_pairs)
+        q = precise_product(self.features, self.as_theta("theta", theta))
+        return self.norm(precise_residual(self.mdp, q, self.temperature).high)
 
 
 def pair_features(mdp: MDP, features: Any) -> Matrix:

@@ -9,6 +9,10 @@ from scipy.linalg import lapack
 from lpmdp.limits import check_size
 from lpmdp.matrices import EPS, Array, Indices, Matrix, dense, sup
 
+FAR_FROM_DEPENDENT = 1e6  # a condition number
+LARGEST_PROVABLE_CONDITION = 1e12  # beyond, rounding takes most of any lower bound
+_FEW_ROUNDINGS = 32 * EPS
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -68,7 +72,7 @@ def _by_cholesky(matrix: Matrix, tolerance: float) -> Columns | None:
     if rank < len(lengths) and not sparse.issparse(matrix):
         return None
     columns = _from_triangle(np.triu(triangle), pivots - 1, rank, lengths)
-    if columns.condition > 1e6:
+    if columns.condition > FAR_FROM_DEPENDENT:
         return None
     if not len(columns.dropped):
         return columns
@@ -79,6 +83,28 @@ def _by_cholesky(matrix: Matrix, tolerance: float) -> Columns | None:
         columns.whitening.T @ (matrix.T @ (matrix @ probe))[columns.kept]
     )
     return columns if sup(matrix @ probe) <= tolerance * sup(abs(matrix) @ np.abs(probe)) else None
+
+
+def spans_all_columns(matrix: Matrix, columns: Columns) -> bool:
+    """Whether a lower bound over the kept columns may stand for one over all columns.
+
+    Smooth bases have singular values that fall through eps with no gap. What looks dependent there is a real
+    direction, along which a large theta fits better.
+    """
+    if not len(columns.dropped) or len(columns.kept) == matrix.shape[0]:
+        return columns.condition <= LARGEST_PROVABLE_CONDITION
+    if columns.condition > FAR_FROM_DEPENDENT:
+        return False
+    units = dense(abs(matrix).max(axis=0)).ravel()
+    scaled, null = matrix * (1 / np.where(units > 0, units, 1.0)), columns.null_space()
+    # Each row is judged at its own size: a large theta makes a small row count.
+    allowed = _FEW_ROUNDINGS * np.sqrt((scaled * scaled).sum(axis=1))[:, None]
+    for part in np.array_split(null, 1 + null.shape[1] // 64, axis=1):
+        moments = (matrix.T @ (matrix @ part))[columns.kept]
+        part[columns.kept] -= columns.whitening @ (columns.whitening.T @ moments)
+        if (np.abs(matrix @ part) > allowed * np.abs(part * units[:, None]).max(axis=0)).any():
+            return False
+    return True
 
 
 def independent_columns(matrix: Matrix) -> Columns:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lpmdp.arguments import as_count, as_distribution, as_number
+from lpmdp.arguments import as_count, as_distribution, as_number, require
 from lpmdp.errors import InputError
 from lpmdp.limits import check_size
 from lpmdp.matrices import Array, Indices, Seed
@@ -28,7 +28,9 @@ _Step = tuple[Indices, Array, Indices]
 
 def reward_width(mdp: MDP, noise: float = 0.0) -> float:
     """B: the length of the shortest interval that holds every reward that can be sampled."""
-    return float(np.ptp(entry_rewards(mdp)[mdp.successors.data > 0])) + 2 * as_number("noise", noise, 0)
+    return float(np.ptp(entry_rewards(require("mdp", mdp, MDP))[mdp.successors.data > 0])) + 2 * as_number(
+        "noise", noise, 0
+    )
 
 
 def pair_distribution(mdp: MDP, distribution: Any) -> Array:

@@ -4,13 +4,16 @@ At large p a block with small residuals hardly moves the norm, so each is solved
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
+from lpmdp.errors import library_failures
 from lpmdp.matrices import (
     ALL,
     EPS,
@@ -24,7 +27,25 @@ from lpmdp.matrices import (
     scale_rows,
     take_rows,
 )
-from lpmdp.rank import Columns, independent_columns
+from lpmdp.rank import (
+    FAR_FROM_DEPENDENT,
+    LARGEST_PROVABLE_CONDITION,
+    Columns,
+    independent_columns,
+    spans_all_columns,
+)
+
+# Nearly dependent features are cut off at these shares of their largest singular value. At the first,
+# rounding theta still leaves six digits of the fit. The others may give a projection a closer one.
+_CUTS = (1e-10, 1e-12, 1e-14, 1e-15, 3e-16, 1e-16, 3e-17)
+
+
+class SingularVectors(NamedTuple):
+    """A singular value decomposition, as `features @ lift = basis`, with the values over the largest."""
+
+    basis: Array
+    lift: Array
+    values: Array
 
 
 @dataclass(frozen=True)
@@ -32,7 +53,8 @@ class Block:
     """Part of the span: `scale[rows] * features[rows][:, columns] @ lift` equals `basis`.
 
     With `starts`, it stands for many one-column blocks at once: column j lives on the run of rows
-    that begins at `starts[j]`, and has length 1.
+    that begins at `starts[j]`, and has length 1. With `singular`, the features are nearly dependent,
+    and `basis` has only their leading singular vectors.
     """
 
     rows: Rows
@@ -42,11 +64,20 @@ class Block:
     condition: float
     starts: Indices | None = None
     features: Matrix = None  # independent columns that span the block, with their exact zeros, unscaled
+    singular: SingularVectors | None = None
+
+    def cut_at(self, cut: float) -> "Block":
+        """The block with the singular vectors above a share of the largest value."""
+        if self.singular is None:
+            return self
+        kept = slice(np.count_nonzero(self.singular.values > cut))
+        basis, lift = np.ascontiguousarray(self.singular.basis[:, kept]), self.singular.lift[:, kept]
+        return replace(self, basis=basis, lift=lift, condition=1 / cut)
 
     @cached_property
     def _factor(self) -> Array | None:
         """The Cholesky factor of basis' basis, unless that is the identity to rounding."""
-        if self.starts is not None or (self.condition < 30 and not is_sparse(self.basis)):
+        if self.starts is not None or self.singular or (self.condition < 30 and not is_sparse(self.basis)):
             return None
         return np.asarray(lapack.dpotrf(dense(self.basis.T @ self.basis))[0])
 
@@ -70,16 +101,47 @@ class Span:
         The parts of the span. Rows on which every feature is 0 are in none.
     condition
         The factor by which the bases magnify rounding errors.
+    is_complete
+        False if features are so nearly dependent that the blocks leave out part of their span.
     """
 
     def __init__(self, features: Matrix, scale: Array | None = None) -> None:
         self.features = features
         self.scale = np.ones(features.shape[0]) if scale is None else scale
-        found = list(_blocks(features, self.scale, uncover=True))
+        with library_failures("factorising the features"):
+            found = list(_blocks(features, self.scale, uncover=True))
         self.blocks = [block for block, _ in found if block.basis.shape[1]]
         self.kept = np.unique(np.concatenate([np.zeros(0, int), *(kept for _, kept in found)]))
         self.rank = len(self.kept)
-        self.condition = max((block.condition for block in self.blocks), default=1.0)
+        self.is_complete = all(block.singular is None for block in self.blocks)
+
+    @property
+    def condition(self) -> float:
+        return max((block.condition for block in self.blocks), default=1.0)
+
+    @property
+    def is_ill_conditioned(self) -> bool:
+        """Whether the features' conditioning can be the reason for an open gap."""
+        return self.condition > FAR_FROM_DEPENDENT
+
+    def finer_cuts(self) -> Iterator["Span"]:
+        """Spans that keep more and more of the singular vectors of nearly dependent features."""
+        widths = [block.basis.shape[1] for block in self.blocks]
+        for cut in _CUTS[1:]:
+            finer = copy(self)
+            vars(finer).pop("joint_basis", None)
+            finer.blocks = [block.cut_at(cut) for block in self.blocks]
+            if widths != (widths := [block.basis.shape[1] for block in finer.blocks]):
+                yield finer
+
+    @cached_property
+    def row_groups(self) -> Indices:
+        """A label for each row, which it shares with the rows whose fit is tied to its own."""
+        groups, count = np.zeros(len(self.scale), int), 1
+        for block in self.blocks:
+            groups[block.rows] = count + (0 if block.starts is None else block.basis.indices)
+            count += 1 if block.starts is None else len(block.starts)
+        return groups
 
     def theta(self, coordinates: Sequence[Array]) -> Array:
         """The shortest coefficient vector with the given coordinates in each block."""
@@ -168,29 +230,45 @@ def _coupled(
 ) -> Iterator[tuple[Block, Indices]]:
     """The blocks of columns that share rows. Rank is decided without the weights, which cannot change it."""
     split = independent_columns(features)
-    kept, lift = columns[split.kept], split.least_norm_lift()
-    features = features[:, split.kept] if len(split.dropped) else features
+    kept, given = columns[split.kept], features
+    if not spans_all_columns(features, split):
+        yield _truncated(given, scale, rows, columns), kept
+        return
+    features, lift = features[:, split.kept] if len(split.dropped) else features, split.least_norm_lift()
     if uncover and (hidden := _uncovered(features, split)):
         recoded, recoding = hidden
         for block, _ in _blocks(recoded, scale, uncover=False):
             inner = block.rows if isinstance(rows, slice) else rows[block.rows]
-            block_lift = lift @ recoding[:, block.columns] @ block.lift
-            condition = block.condition * 64 * split.condition
-            yield replace(block, rows=inner, columns=columns, lift=block_lift, condition=condition), kept
+            outer, singular = lift @ recoding[:, block.columns], block.singular
+            singular = singular and singular._replace(lift=outer @ singular.lift)
+            block = replace(block, rows=inner, columns=columns, lift=outer @ block.lift, singular=singular)
+            yield replace(block, condition=block.condition * 64 * split.condition), kept
         return
 
-    unscaled, factor, condition = features, float(scale[0]), split.condition
+    unscaled, factor = features, float(scale[0])
     if scale.min() < scale.max():
         features, factor = scale_rows(features, scale), 1.0
         split = independent_columns(features)
-        # Directions seen only by rows that weigh less than rounding cannot be part of a proof.
-        condition = 1 / EPS if len(split.dropped) else split.condition
-        features, lift = features[:, split.kept] if len(split.dropped) else features, lift[:, split.kept]
+        if len(split.dropped) or split.condition > LARGEST_PROVABLE_CONDITION:
+            # Some direction is seen only by rows that weigh less than rounding.
+            yield _truncated(given, scale, rows, columns), kept
+            return
     whitening = split.whitening
     if sparse.issparse(features) and split.condition < 1e4:
         whitening = sparse.diags_array(1 / np.sqrt((features * features).sum(axis=0)))
     basis = features @ whitening if sparse.issparse(whitening) else dense(features) @ whitening
-    yield Block(rows, columns, basis, lift @ whitening / factor, condition, features=unscaled), kept
+    yield Block(rows, columns, basis, lift @ whitening / factor, split.condition, features=unscaled), kept
+
+
+def _truncated(features: Matrix, scale: Array, rows: Rows, columns: Indices) -> Block:
+    scaled = dense(features) * scale[:, None]
+    largest = np.abs(scaled).max(axis=0)
+    units = largest * np.linalg.norm(scaled / largest, axis=0)
+    left, values, right = linalg.svd(scaled / units, full_matrices=False, check_finite=False)
+    kept = values > _CUTS[-1] * values[0]
+    lift = right[kept].T / values[kept] / units[:, None]
+    singular = SingularVectors(left[:, kept], lift, values[kept] / values[0])
+    return Block(rows, columns, None, None, np.inf, singular=singular).cut_at(_CUTS[0])
 
 
 def _uncovered(features: Matrix, split: Columns) -> tuple[Matrix, Array] | None:
@@ -199,7 +277,7 @@ def _uncovered(features: Matrix, split: Columns) -> tuple[Matrix, Array] | None:
     Groups coded as [constant, indicator] are an example. The basis that is the identity on some rows
     has the zeros of any such coding.
     """
-    if sparse.issparse(features) or split.condition > 1e6 or len(split.kept) < 2:
+    if sparse.issparse(features) or split.condition > FAR_FROM_DEPENDENT or len(split.kept) < 2:
         return None
     noise = 64 * EPS * split.condition
     # Rows of different blocks are orthogonal in an orthonormal basis. As a rule no row is to the first.

@@ -5,17 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from lpmdp.arguments import as_vector
+from lpmdp.arguments import as_vector, require
 from lpmdp.errors import InputError
 from lpmdp.formats.data import Labels, ModelData, from_rows
 from lpmdp.limits import check_size
-from lpmdp.matrices import Array, Indices, Matrix
+from lpmdp.matrices import Array, Indices, Mask, Matrix
 from lpmdp.mdp import MDP
-
-Mask = NDArray[np.bool_]
 
 
 def blank_model(model: ModelData) -> MDP:
@@ -185,7 +182,7 @@ def as_counts(data: Any) -> Counts:
 
 def require_same_pairs(first: MDP, second: MDP, subject: str) -> None:
     """Refuse two models whose vectors over pairs do not line up."""
-    if first is second:
+    if require(subject, first, MDP) is require(subject, second, MDP):
         return
     layouts = (first.first_pairs, second.first_pairs), (first.pair_actions, second.pair_actions)
     if not all(np.array_equal(*layout) for layout in layouts):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from lpmdp.errors import library_failures
 from lpmdp.matrices import Array, Matrix, dense
 
 DENSE_STATES = 120  # up to here one LU factorisation costs no more than a few sweeps
@@ -56,4 +57,5 @@ class ChainSolver:
                 if np.linalg.norm(system @ guess - right / length) <= 1e-6:
                     return np.asarray(guess * length)
             self.krylov_works = False
-        return np.asarray(splu(sparse.csc_array(system)).solve(right))
+        with library_failures("factorising the policy's chain"):
+            return np.asarray(splu(sparse.csc_array(system)).solve(right))

@@ -2,13 +2,15 @@
 
 import math
 import warnings
+from collections.abc import Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
-from lpmdp.bellman import policy_matrix
+from lpmdp.backups import policy_matrix
+from lpmdp.matrices import Array
 from lpmdp.mdp import MDP
 
 # Clarabel's default steps are too long for power and exponential cones.
@@ -59,6 +61,12 @@ def run(program: Any, **settings: Any) -> Outcome:
     return outcome if finite else Outcome.FAILED
 
 
+def attempts(program: Any) -> Iterator[Outcome]:
+    """Solve with one choice of settings after another, for as long as the caller rejects the answer."""
+    for settings in (FIRM, CAUTIOUS | FIRM, TIGHT, CAUTIOUS | TIGHT, {}):
+        yield run(program, **settings)
+
+
 class Form(NamedTuple):
     """A way to state and solve an L_p norm."""
 
@@ -94,3 +102,9 @@ def above_maximum(mdp: MDP, values: Any, q: Any, temperature: float) -> list[Any
     shares = cp.Variable(mdp.n_pairs)
     by_state = policy_matrix(mdp, np.ones(mdp.n_pairs))
     return [cp.ExpCone(advantage / temperature, np.ones(mdp.n_pairs), shares), by_state @ shares <= 1]
+
+
+def maximum_shares(constraints: list[Any]) -> Array:
+    """The multipliers of `above_maximum` by pair. In each state they are in proportion to a policy."""
+    dual = constraints[0].dual_value
+    return np.ravel(np.abs(dual[0] if isinstance(constraints[0], cp.ExpCone) else dual))

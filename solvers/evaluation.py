@@ -1,19 +1,19 @@
 """The exact value of a policy."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from scipy.special import entr
 
-from lpmdp.arguments import as_number, require
-from lpmdp.bellman import policy_average, policy_values, reduce_actions
+from lpmdp.arguments import as_temperature, require
+from lpmdp.backups import policy_average, policy_values, reduce_actions
 from lpmdp.errors import NumericalError
-from lpmdp.matrices import EPS, Array, sup
+from lpmdp.matrices import Array
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
-from lpmdp.solvers.fixed_point import iterate
+from lpmdp.solvers.fixed_point import Operator, fixed_point
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +35,14 @@ def evaluate_policy(mdp: MDP, policy: Any, temperature: float = 0.0) -> Evaluati
     array([5.])
     """
     require("mdp", mdp, MDP)
-    temperature = as_number("temperature", temperature, 0, 1e100)
-    odds = as_policy(mdp, policy)
+    temperature, odds = as_temperature(temperature), as_policy(mdp, policy)
     bonus = temperature * reduce_actions(mdp, np.add, entr(odds)) if temperature else 0.0
     chain = cache(lambda: policy_average(mdp, odds, mdp.kernel))
-    found = iterate(mdp, lambda q: (policy_values(mdp, odds, q) + bonus, chain), temperature, None)
-    averaging = mdp.horizon * EPS * mdp.n_actions * sup(found.q) if ((odds > 0) & (odds < 1)).any() else 0.0
-    result = Evaluation(found.q, found.v, float(mdp.start @ found.v), found.error_bound + averaging)
+    mean = partial(policy_values, mdp, odds)
+    is_mixed = ((odds > 0) & (odds < 1)).any()
+    operator = Operator(lambda q: (mean(q) + bonus, chain), temperature, mean if is_mixed else None)
+    found = fixed_point(mdp, operator, None)
+    result = Evaluation(found.q, found.v, float(mdp.start @ found.v), found.error_bound)
     if not found.reached:
         raise NumericalError(f"the policy's values could be proven to {result.error_bound:.3g} only", result)
     return result
-
-
-def policy_loss(mdp: MDP, policy: Any, optimal_values: Array) -> float:
-    """max over states of V* - V^policy, on the ordinary return without the entropy bonus."""
-    evaluation = evaluate_policy(mdp, policy)
-    loss = float((optimal_values - evaluation.v).max())
-    return loss if loss > 2 * evaluation.error_bound else 0.0

@@ -4,18 +4,33 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from lpmdp.arguments import as_number, as_positive, require
-from lpmdp.bellman import greedy_pairs, policy_average, state_values, values_and_policy
+from lpmdp.arguments import as_positive, as_temperature, require
+from lpmdp.backups import greedy_pairs, policy_average, state_values, values_and_policy
 from lpmdp.errors import NumericalError
-from lpmdp.matrices import Array, Indices, Matrix, take_rows
+from lpmdp.matrices import EPS, Array, Indices, Matrix, sup, take_rows
 from lpmdp.mdp import MDP
 from lpmdp.policies import boltzmann_policy, greedy_policy
-from lpmdp.solvers.fixed_point import iterate
+from lpmdp.scales import is_coarse
+from lpmdp.solvers.fixed_point import Operator, Refined, fixed_point, refine
+
+
+def _optimality_operator(mdp: MDP, temperature: float) -> Operator:
+    def improve(q: Array) -> tuple[Array, Callable[[], Matrix]]:
+        if temperature == 0:
+            return state_values(mdp, q), lambda: take_rows(mdp.kernel, greedy_pairs(mdp, q))
+        values, policy = values_and_policy(mdp, q, temperature)
+        return values, lambda: policy_average(mdp, policy, mdp.kernel)
+
+    return Operator(improve, temperature)
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Optimal values: `q` by pair and `v` by state, each within `error_bound` of the truth."""
+    """Optimal values: `q` by pair and `v` by state.
+
+    Each entry of `v` is within `error_bound` of the truth. So is each entry of `q`, but for its own rounding,
+    which shows only on an action with a huge penalty.
+    """
 
     mdp: MDP = field(repr=False)
     temperature: float
@@ -24,14 +39,25 @@ class Solution:
     error_bound: float
 
     @cached_property
+    def refined(self) -> Refined:
+        """The optimal values in twice the precision."""
+        return refine(self.mdp, _optimality_operator(self.mdp, self.temperature), self.v)
+
+    @cached_property
+    def _preferences(self) -> Array:
+        """Q, or the advantages where Q is too large to show the differences between actions."""
+        coarse = is_coarse(self.mdp, self.temperature, EPS * sup(self.v))
+        return self.refined.advantage if coarse else self.q
+
+    @cached_property
     def policy(self) -> Array:
         """Probabilities (S, A): the Boltzmann policy, which at temperature 0 is the greedy one."""
-        return boltzmann_policy(self.mdp, self.q, self.temperature)
+        return boltzmann_policy(self.mdp, self._preferences, self.temperature)
 
     @cached_property
     def greedy(self) -> Indices:
         """The best action in each state."""
-        return greedy_policy(self.mdp, self.q)
+        return greedy_policy(self.mdp, self._preferences)
 
 
 def solve(mdp: MDP, temperature: float = 0.0, tol: float | None = None) -> Solution:
@@ -40,7 +66,8 @@ def solve(mdp: MDP, temperature: float = 0.0, tol: float | None = None) -> Solut
     Parameters
     ----------
     tol
-        The absolute error to prove, in the sup norm. None goes on until rounding is reached.
+        The absolute error to prove, in the sup norm. None goes on until rounding is reached: that of
+        each value, where some are far larger than others.
 
     Raises
     ------
@@ -53,16 +80,8 @@ def solve(mdp: MDP, temperature: float = 0.0, tol: float | None = None) -> Solut
     array([14.5, 15.5])
     """
     require("mdp", mdp, MDP)
-    temperature = as_number("temperature", temperature, 0, 1e100)
-    tol = None if tol is None else as_positive("tol", tol)
-
-    def improve(q: Array) -> tuple[Array, Callable[[], Matrix]]:
-        if temperature == 0:
-            return state_values(mdp, q), lambda: take_rows(mdp.kernel, greedy_pairs(mdp, q))
-        values, policy = values_and_policy(mdp, q, temperature)
-        return values, lambda: policy_average(mdp, policy, mdp.kernel)
-
-    found = iterate(mdp, improve, temperature, tol)
+    temperature, tol = as_temperature(temperature), None if tol is None else as_positive("tol", tol)
+    found = fixed_point(mdp, _optimality_operator(mdp, temperature), tol)
     solution = Solution(mdp, temperature, found.q, found.v, found.error_bound)
     if not found.reached:
         asked = "rounding level" if tol is None else f"tol = {tol:g}"

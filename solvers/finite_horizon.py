@@ -1,6 +1,6 @@
 """Evaluation and planning over H steps with no discount. Models and policies may change with the step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lpmdp.arguments import as_count
-from lpmdp.bellman import policy_values, values_and_policy
+from lpmdp.backups import policy_values, values_and_policy
 from lpmdp.errors import InputError
 from lpmdp.limits import check_size
 from lpmdp.matrices import Array
@@ -48,7 +48,7 @@ class FiniteHorizon:
 
 def as_stages(models: MDP | Sequence[MDP], horizon: int | None) -> list[MDP]:
     """One model a step, from a list of them, or from one model and a horizon."""
-    stages = [models] if isinstance(models, MDP) else list(models)
+    stages = list(models) if isinstance(models, Iterable) else [models]
     if not stages or not all(isinstance(stage, MDP) for stage in stages):
         raise InputError("models must be an MDP, or a list with one MDP a step")
     steps = len(stages) if horizon is None and not isinstance(models, MDP) else as_count("horizon", horizon)

@@ -13,13 +13,12 @@ import numpy as np
 from scipy import optimize, sparse
 
 from lpmdp import bounds
-from lpmdp.arguments import as_exponent, as_number, require
-from lpmdp.bellman import greedy_pairs
+from lpmdp.arguments import as_exponent, as_temperature, require
+from lpmdp.backups import greedy_pairs
 from lpmdp.intervals import Interval
 from lpmdp.matrices import Array, Matrix
 from lpmdp.mdp import MDP
 from lpmdp.norms import norm, row_scale
-from lpmdp.problem import pair_weights
 
 _CLOSED = 1e-10
 _ROUNDING = 1e-13
@@ -120,8 +119,8 @@ def lipschitz_constant(mdp: MDP, p: float, weights: Any = None, temperature: flo
     (13.5134, 48.4451)
     """
     require("mdp", mdp, MDP)
-    p, temperature = as_exponent(p), as_number("temperature", temperature, 0, 1e100)
-    weights = pair_weights(mdp, weights)
+    p, temperature = as_exponent(p), as_temperature(temperature)
+    weights = mdp.pair_weights(weights)
     method = _PowerMethod(mdp, weights)
     low, high, x = method.bracket(p)
     # Both policies pick the lightest action everywhere, and the two functions differ there alone.

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.linalg import lapack
 
+from lpmdp.errors import library_failures
 from lpmdp.matrices import ALL, EPS, Array, Matrix, dense, is_sparse
 from lpmdp.solvers.smooth_norm import Norm, Point, Recorder, Residual
 
@@ -27,11 +28,15 @@ def newton_step(gradient: Array, hessian: Matrix, damping: float = 0.0) -> Array
     _, step, failed = lapack.dposv(matrix, -gradient)
     if not failed:
         return np.asarray(step)
-    values, vectors = linalg.eigh(matrix, check_finite=False)
+    if not np.isfinite(matrix).all():  # the curvature overflowed, so there is no step to take
+        return np.zeros(size)
+    with library_failures("a Newton step"):
+        values, vectors = np.linalg.eigh(matrix)
     sizes = np.abs(values - damping) + damping + 1e-14 * np.abs(values).max()
     return np.asarray(-vectors @ ((gradient @ vectors) / sizes))
 
 
+@library_failures("a Newton step")
 def _sparse_step(gradient: Array, hessian: Matrix, damping: float) -> Array:
     """Conjugate gradients where they converge fast, and sparse LU, which then fills in little, elsewhere."""
     from scipy.sparse.linalg import cg, splu

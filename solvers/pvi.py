@@ -3,33 +3,23 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
 from lpmdp.arguments import as_choice, as_count, as_positive, require
-from lpmdp.bellman import bellman_operator, largest_step_reward
+from lpmdp.backups import backup, state_values
 from lpmdp.errors import InputError, NumericalError
-from lpmdp.matrices import EPS, Array, product_rounding, sup
+from lpmdp.matrices import Array, sup
+from lpmdp.norms import norm
+from lpmdp.precise_backups import LocalModel, local_model
 from lpmdp.problem import Problem
 from lpmdp.solvers.exact import solve
 from lpmdp.solvers.projection.projector import CVXPY_ROWS, METHODS, Projection, Projector
+from lpmdp.solvers.pvi_diagnosis import Diagnosis, Monitor
+from lpmdp.twofold import Twofold, precise_product
 
-_BLOW_UP = 1e8  # times the largest value that the MDP, or the start, can account for
 _KEPT_ENTRIES = 50_000_000
-
-
-class Diagnosis(StrEnum):
-    """How a run ended. `undecided` means that the steps ran out first."""
-
-    CONVERGED = "converged"
-    DIVERGED = "diverged"
-    CYCLING = "cycling"
-    UNDECIDED = "undecided"
-
-    def __repr__(self) -> str:
-        return repr(self.value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,43 +66,8 @@ class Iteration:
     history: History = field(repr=False)
 
 
-class _Monitor:
-    """Watches the iterates for an end. Cycles are found by Brent's method.
-
-    Steps are judged against the Bellman residual and rounding, not against the size of Q: a large offset
-    or one large state would hide what the rest is doing.
-    """
-
-    def __init__(self, problem: Problem, start: Array, tol: float) -> None:
-        mdp, self.features, self.horizon = problem.mdp, problem.features, problem.mdp.horizon
-        self.size = max(largest_step_reward(mdp, problem.temperature), sup(start))
-        self.ceiling, self.tolerance = _BLOW_UP * mdp.horizon * self.size, tol / mdp.horizon
-        # Smoothing leaves a projection good to this share of its distance.
-        self.smoothing = 0.0 if 2 <= problem.p < 1e6 else 1e-9
-        self.mark, self.since_mark, self.patience, self.shortest = start, 0, 1, math.inf
-        self.last_step = 0.0
-
-    def judge(self, projection: Projection, step: float, residual: float) -> Diagnosis:
-        q, largest = projection.fitted, sup(projection.fitted)
-        if largest > self.ceiling:
-            return Diagnosis.DIVERGED
-        noise = 8 * EPS * largest + self.smoothing * projection.distance
-        if step < 1e-6 * largest:
-            noise += 4 * sup(product_rounding(self.features, projection.theta))
-        shrinking, self.last_step = step < self.last_step, step
-        if step <= noise or (shrinking and step <= max(self.tolerance * residual, EPS * self.size)):
-            return Diagnosis.CONVERGED
-        self.since_mark, self.shortest = self.since_mark + 1, min(self.shortest, step)
-        returned = self.since_mark > 1 and sup(q - self.mark) <= 1e-8 * self.shortest + noise
-        if returned and self.shortest > 1e-7 * residual + 100 * self.horizon * noise:
-            return Diagnosis.CYCLING
-        if self.since_mark == self.patience:
-            self.mark, self.since_mark, self.patience, self.shortest = q, 0, 2 * self.patience, math.inf
-        return Diagnosis.UNDECIDED
-
-
 def _cross_check(problem: Problem, target: Array, fast: Projection) -> bool:
-    exact = Projector.on_span(problem.span, problem.p, "auto")(target)
+    exact = Projector.on_span(problem.span, problem.p, "auto").fit(target)
     if max(exact.lower_bound, fast.lower_bound) > min(exact.distance, fast.distance):
         raise NumericalError("CVXPY and Newton's method disagree on the last projection", exact)
     return exact.method == "cvxpy"
@@ -155,25 +110,38 @@ def projected_value_iteration(
         max_iterations = max(2000, math.ceil(10 * mdp.horizon * math.log(mdp.horizon / tol)))
     theta = np.zeros(problem.n_features) if theta0 is None else problem.as_theta("theta0", theta0)
     projector = Projector.on_span(problem.span, problem.p, "newton" if method == "auto" else method)
-    q = problem.features @ theta
-    monitor, thetas, steps, residuals = _Monitor(problem, q, tol), [theta], [], []
+    # The iterate is features @ (reference + local), and `q` is the second part of that.
+    reference, model, q = (
+        Twofold.of(np.zeros(len(theta))),
+        LocalModel(mdp, np.zeros(mdp.n_pairs)),
+        problem.features @ theta,
+    )
+    values = state_values(mdp, q, problem.temperature)
+    monitor, thetas, steps, residuals = Monitor(problem, tol, model, q), [theta], [], []
     for number in range(1, as_count("max_iterations", max_iterations) + 1):
-        target = bellman_operator(mdp, q, problem.temperature)
+        target = backup(model.mdp, values)
         try:
-            projection = projector(target)
+            projection = projector.fit(target)
         except NumericalError:
             if method != "auto":
                 raise
-            projection = Projector.on_span(problem.span, problem.p, "cvxpy")(target)
-        change = projection.fitted - q
-        steps.append(problem.norm(change))
-        residuals.append(problem.norm(residual := target - q))
-        theta, q = projection.theta, projection.fitted
+            projection = Projector.on_span(problem.span, problem.p, "cvxpy").fit(target)
+        steps.append(norm(problem.scale * (projection.fitted - q), problem.p))
+        residuals.append(norm(problem.scale * (target - q), problem.p))
+        theta = reference.high + (reference.low + projection.theta)
         if number * len(theta) <= _KEPT_ENTRIES:
             thetas.append(theta)
-        diagnosis = monitor.judge(projection, sup(change), sup(residual))
+        values = state_values(mdp, model.advantage + projection.fitted, problem.temperature)
+        diagnosis, q = monitor.judge(q, target, projection, values), projection.fitted
         if (callback and callback(number, theta)) or diagnosis is not Diagnosis.UNDECIDED:
             break
+        if monitor.is_coarse:
+            reference = (reference + projection.theta).taken_as_exact()
+            model, q = local_model(mdp, precise_product(problem.features, reference)), np.zeros(len(q))
+            values, monitor = (
+                state_values(mdp, model.advantage + q, problem.temperature),
+                Monitor(problem, tol, model, q),
+            )
     checked = projection.method == "cvxpy"
     if method == "auto" and not checked and mdp.n_pairs <= CVXPY_ROWS:
         checked = _cross_check(problem, target, projection)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lpmdp.arguments import as_distribution
-from lpmdp.bellman import policy_average
+from lpmdp.backups import policy_average
 from lpmdp.errors import NumericalError
 from lpmdp.matrices import EPS, Array
 from lpmdp.mdp import MDP

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from lpmdp.arguments import as_number
-from lpmdp.bellman import policy_average
-from lpmdp.errors import NumericalError
+from lpmdp.backups import policy_average
+from lpmdp.errors import NumericalError, library_failures
 from lpmdp.matrices import Array, Indices, Matrix, scale_rows
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
@@ -86,6 +86,7 @@ def _absorption(chain: Matrix, start: Array, classes: Indices, closed: Any) -> A
     return np.asarray(masses / masses.sum())
 
 
+@library_failures("finding the stationary distribution")
 def _stationary(chain: Matrix) -> Array:
     """The stationary distribution of an irreducible chain."""
     if (size := chain.shape[0]) <= _ELIMINATED_STATES:

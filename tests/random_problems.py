@@ -1,8 +1,12 @@
 """Seeded problems over the whole range that the defaults must handle."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lpmdp import MDP, Problem, examples, features
+
+GYMNASIUM = "FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1"
 
 
 def random_features(mdp, rng):
@@ -48,3 +52,72 @@ def two_minima():
 def with_constant(seed, p=80):
     mdp = examples.six_state()
     return Problem(mdp, features.gaussian(mdp, 6, seed, constant=True), 1.0, p)
+
+
+def forbid(mdp, penalty):
+    """The model with one more action, which stays put and pays -penalty."""
+    states = mdp.n_states
+    moves = np.zeros((states, mdp.n_actions + 1, states))
+    moves[mdp.pair_states, mdp.pair_actions], moves[:, -1] = mdp.successors.toarray(), np.eye(states)
+    rewards = np.c_[mdp.table(mdp.rewards), -penalty * np.ones(states)]
+    return MDP(moves, rewards, mdp.discount, start=mdp.start, coordinates=mdp.coordinates)
+
+
+def add_trap(mdp, penalty):
+    """The model with one more action, which leads to a last state where every step pays -penalty."""
+    states = mdp.n_states
+    moves, rewards = (
+        np.zeros((states + 1, mdp.n_actions + 1, states + 1)),
+        np.zeros((states + 1, mdp.n_actions + 1)),
+    )
+    moves[mdp.pair_states, mdp.pair_actions, :-1], rewards[:-1, :-1] = (
+        mdp.successors.toarray(),
+        mdp.table(mdp.rewards),
+    )
+    moves[:, -1, -1] = moves[-1, :, -1] = 1
+    rewards[-1] = -penalty
+    return MDP(moves, rewards, mdp.discount, start=np.r_[mdp.start, 0])
+
+
+def shift(mdp, offset):
+    """The model with `offset` added to every reward."""
+    return MDP.from_data(replace(mdp.to_data(), rewards=mdp.rewards + offset, transition_rewards=None))
+
+
+def structured_model(rng):
+    discount, states = float(rng.choice([0.8, 0.9, 0.95, 0.99, 0.999])), int(rng.integers(5, 31))
+    makers = [
+        lambda: examples.grid_world(int(rng.integers(3, 7)), rng.choice([0, 0.2]), discount),
+        lambda: examples.chain(states, rng.choice([0, 0.1, 0.3]), discount),
+        lambda: examples.river_swim(states, discount),
+        lambda: examples.forest(states, discount=discount),
+        lambda: MDP.from_gymnasium(str(rng.choice(GYMNASIUM, p=[0.6, 0.1, 0.15, 0.15])), discount),
+    ]
+    return makers[rng.integers(len(makers))]()
+
+
+def structured_problem(seed):
+    """A structured model with a smooth or nearly dependent basis, and often a penalty or an offset."""
+    rng = np.random.default_rng(seed)
+    mdp, twist = structured_model(rng), rng.random()
+    if twist < 0.25:
+        mdp = forbid(mdp, rng.choice([1e3, 1e6, 1e9, 1e12, 1e15, 1e30]))
+    elif twist < 0.5:
+        mdp = shift(mdp, rng.choice([-1, 1]) * 10.0 ** rng.integers(2, 13))
+    size = int(rng.integers(1, 11 if mdp.coordinates.shape[1] == 1 else 5))
+    points = np.nan_to_num(mdp.coordinates).sum(axis=1)
+    makers = [
+        lambda: features.polynomial(mdp, size),
+        lambda: features.fourier(mdp, size),
+        lambda: features.radial(mdp, size + 1),
+        lambda: features.radial(mdp, 2 * size, width=rng.uniform(2, 6)),
+        lambda: features.per_action(mdp, np.vander(points, size + 1)),
+        lambda: features.aggregation(mdp, size + 1),
+        lambda: features.laplacian(mdp, min(size + 1, mdp.n_states)),
+        lambda: features.gaussian(mdp, size + 1, rng, constant=True),
+        lambda: features.tabular(mdp),
+    ]
+    matrix = makers[rng.integers(len(makers))]()
+    weights = None if rng.random() < 0.7 else 100 ** rng.random(mdp.n_pairs)
+    p = [2, 2, "auto", "auto", 8, 80, 1.5, 1, np.inf][rng.integers(9)]
+    return Problem(mdp, matrix, rng.choice([0, 0.01, 0.1, 1, 1]), p, weights)

@@ -26,7 +26,7 @@ from .learning import learn as learn
 from .learning import learn_from_log as learn_from_log
 from .learning_report import LearningReport as LearningReport
 from .plotting import plot_iteration as plot_iteration
-from .proof.verifier import Proof as Proof
+from .proof.outcomes import Proof as Proof
 from .proof.verifier import verify as verify
 from .report.folder import write_report as write_report
 from .reproduction.folder import reproduce as reproduce

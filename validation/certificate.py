@@ -9,18 +9,21 @@ import numpy as np
 
 from lpmdp import bounds
 from lpmdp.arguments import as_choice, require
-from lpmdp.bellman import values_and_policy
+from lpmdp.backups import values_and_policy
 from lpmdp.errors import InputError
 from lpmdp.intervals import Interval
 from lpmdp.matrices import Array, Seed, sup
 from lpmdp.problem import Problem
-from lpmdp.solvers.evaluation import policy_loss
-from lpmdp.solvers.projection.projector import Projection, project
+from lpmdp.scales import negligible_error
+from lpmdp.solvers.losses import state_losses
+from lpmdp.solvers.projection.projector import Projection, Projector
 from lpmdp.solvers.residual.minimize import METHODS, Minimum, minimize_residual
+from lpmdp.span import Span
+from lpmdp.twofold import Twofold
 from lpmdp.validation.certificate_text import certificate_parts, premise_advice, regime_advice
 from lpmdp.validation.display import Displayed, Part
 from lpmdp.validation.theorems import Evidence, judge_bound
-from lpmdp.validation.truth import GroundTruth, residual_range
+from lpmdp.validation.truth import GroundTruth
 from lpmdp.validation.verdicts import Check
 
 BOUNDS = ("theorem10", "theorem11", "refined")
@@ -36,7 +39,8 @@ class Certificate(Displayed):
     theorem10, theorem11, refined
         Each has a `verdict`, its left side `value`, its right side `bound`, and an `explanation`.
     ratio, zero_ratio
-        The error of theta, and that of theta = 0, over the best error. NaN where the best error is 0.
+        The error of theta, and that of theta = 0, over the best error. NaN where the best error is 0, or is
+        not known to three digits.
     constant, refined_constant
         C(p), which is infinite out of its regime, and the refined constant.
     threshold, rate
@@ -102,7 +106,7 @@ class Certificate(Displayed):
             "solver": self.solver,
             "p": self.problem.p,
             **numbers,
-            "best_error": self.best.distance,
+            "best_error": self.best_error.estimate(self.evidence.rounding_level),
             "best_error_low": self.best_error.low,
             "best_error_high": self.best_error.high,
             "premise_met": self.evidence.premise_met,
@@ -131,29 +135,33 @@ class Certificate(Displayed):
 
 def policy_losses(truth: GroundTruth, q: Array) -> tuple[float, float]:
     """The loss of the greedy and of the Boltzmann policy of Q."""
-    mdp, optimal = truth.problem.mdp, truth.optimum.hard.v
+    mdp, optimum = truth.problem.mdp, truth.optimum.hard
     greedy, soft = (values_and_policy(mdp, q, level)[1] for level in (0.0, truth.problem.temperature))
-    loss = policy_loss(mdp, greedy, optimal)
-    return loss, loss if np.array_equal(greedy, soft) else policy_loss(mdp, soft, optimal)
+    loss = float(state_losses(optimum, greedy).max())
+    return loss, loss if np.array_equal(greedy, soft) else float(state_losses(optimum, soft).max())
+
+
+def _centred_error(problem: Problem, error: Twofold) -> float:
+    ones = Span(np.ones((problem.mdp.n_pairs, 1)), problem.scale)
+    centred = error - np.full(problem.mdp.n_pairs, np.median(error.high))
+    return Projector.on_span(ones, problem.p, "newton").fit(centred.high).distance
 
 
 def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> Certificate:
     """The certificate of one theta."""
-    problem, mdp = truth.problem, truth.problem.mdp
-    evidence = Evidence(
-        truth.error_range(theta),
-        truth.best_error,
-        residual_range(problem, theta),
-        truth.best_residual,
-        truth.rounding_level,
-    )
+    problem, mdp, misfit = truth.problem, truth.problem.mdp, truth.misfit(theta)
+    evidence = Evidence.of(truth, misfit)
     rate = bounds.effective_rate(mdp.discount, problem.weights, problem.p)
     constant, refined = (
         bounds.paper_constant(rate),
         bounds.refined_constants(mdp, problem.weights, problem.p)[1],
     )
-    q = problem.features @ theta
-    error, representable = problem.norm(q - truth.q), truth.best_error.high <= truth.rounding_level
+
+    def known(value: float, ends: Interval = evidence.error) -> float:
+        """A figure, unless the quantity that it rests on is lost in rounding."""
+        return math.nan if math.isnan(ends.estimate(negligible_error(mdp, problem.temperature))) else value
+
+    error, best_error = known(problem.norm(misfit.error.high)), truth.best_error.estimate()
     advice = regime_advice(problem, rate.middle), premise_advice(minimum)
 
     def judge(name: str, statement: str, factor: Interval | None, left: Interval, value: float) -> Check:
@@ -166,9 +174,9 @@ def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> 
         return judge_bound(name, statement, evidence, factor, **sides)
 
     def over_best(value: float) -> float:
-        return math.nan if representable else value / truth.best.distance
+        return value / best_error if best_error > 0 else math.nan
 
-    greedy_loss, boltzmann_loss = policy_losses(truth, q)
+    greedy_loss, boltzmann_loss = policy_losses(truth, problem.features @ theta)
     return Certificate(
         truth,
         theta,
@@ -180,7 +188,7 @@ def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> 
             "distance to best fit <= (1 + C) E",
             constant and constant.plus(Interval(1.0, 1.0)),
             evidence.distance_to_best,
-            problem.norm(q - truth.best.fitted),
+            known(problem.norm((misfit.error - truth.best_misfit.error).high)),
         ),
         judge("Refined bound", "error <= Cref E", refined, evidence.error, error),
         threshold=bounds.threshold(mdp.discount, problem.weights),
@@ -188,12 +196,10 @@ def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> 
         constant=constant.middle if constant else math.inf,
         refined_constant=refined.middle,
         error=error,
-        sup_error=sup(q - truth.q),
-        centred_error=project(
-            q - truth.q, np.ones(mdp.n_pairs), problem.p, problem.weights, "newton"
-        ).distance,
-        residual=evidence.residual.middle,
-        best_residual=evidence.best_residual.middle,
+        sup_error=known(sup(misfit.error.high)),
+        centred_error=known(_centred_error(problem, misfit.error)),
+        residual=known(problem.norm(misfit.residual.high), evidence.residual),
+        best_residual=known(problem.norm(truth.best_misfit.residual.high), evidence.best_residual),
         ratio=over_best(error),
         zero_ratio=over_best(problem.norm(truth.q)),
         greedy_loss=greedy_loss,

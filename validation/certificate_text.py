@@ -9,7 +9,7 @@ import numpy as np
 from lpmdp import bounds
 from lpmdp.problem import Problem
 from lpmdp.solvers.residual.minimize import Minimum
-from lpmdp.validation.display import Heading, Part, Table
+from lpmdp.validation.display import Heading, Part, Table, side
 
 _FIGURES = {
     "error": "error",
@@ -46,7 +46,9 @@ def _notes(certificates: Sequence[Any]) -> Iterator[str]:
     if first.threshold > 1.05 * uniform:
         skew = f"The weights differ by a factor of {problem.weights.max() / problem.weights.min():.3g}"
         yield f"{skew}, which pushes the threshold on p up from {uniform:.4g} to {first.threshold:.4g}."
-    if first.best.rank < problem.n_features:
+    if not problem.span.is_complete:
+        yield f"The {problem.n_features} features are nearly dependent."
+    elif first.best.rank < problem.n_features:
         yield f"The {problem.n_features} features have rank {first.best.rank}."
     if first.zero_ratio <= first.refined_constant:
         yield "Theta = 0 meets these inequalities too, so here they say little about the solver."
@@ -82,8 +84,11 @@ def certificate_parts(certificates: Sequence[Any]) -> list[Part]:
     verdicts = []
     for checks in zip(*(certificate.checks for certificate in certificates), strict=True):
         verdicts.append([checks[0].name, *(check.verdict for check in checks), None])
-        if np.isfinite(checks[0].bound):
-            verdicts.append([f"  {checks[0].statement}", *(check.value for check in checks), checks[0].bound])
+        if checks[0].verdict != "out_of_regime":
+            bound = side(checks[0].bound, checks[0].bound_range)
+            verdicts.append(
+                [f"  {checks[0].statement}", *(side(c.value, c.value_range) for c in checks), bound]
+            )
     figures = [[label, *(getattr(c, name) for c in certificates), None] for name, label in _FIGURES.items()]
     rows = [[*row[:-1], "" if row[-1] is None else row[-1]] for row in verdicts + figures]
     low, high = first.best_error

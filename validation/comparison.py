@@ -1,13 +1,16 @@
 """All methods on one problem, side by side."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lpmdp.arguments import require
+from lpmdp.errors import NumericalError
 from lpmdp.matrices import Array, Seed, sup
 from lpmdp.problem import Problem
-from lpmdp.solvers.programs import InfeasibleError, approximate_program
+from lpmdp.solvers.approximate_lp import InfeasibleError, approximate_program
+from lpmdp.solvers.projection.projector import NEARLY_DEPENDENT
 from lpmdp.solvers.pvi import projected_value_iteration
 from lpmdp.solvers.residual.minimize import minimize_residual
 from lpmdp.validation.certificate import policy_losses, solver_for
@@ -36,10 +39,9 @@ class MethodResult(NamedTuple):
 
 def measure(truth: GroundTruth, method: str, status: str, theta: Array) -> MethodResult:
     """The error, the residual and the policies' losses of one theta."""
-    problem = truth.problem
-    q = problem.features @ theta
-    errors = problem.norm(q - truth.q), sup(q - truth.q)
-    return MethodResult(method, status, *errors, problem.residual(theta), *policy_losses(truth, q), theta)
+    problem, (error, residual) = truth.problem, truth.misfit(theta)
+    figures = problem.norm(error.high), sup(error.high), problem.norm(residual.high)
+    return MethodResult(method, status, *figures, *policy_losses(truth, problem.features @ theta), theta)
 
 
 def measure_pvi(
@@ -58,8 +60,12 @@ def measure_program(truth: GroundTruth) -> tuple[MethodResult, Check | None]:
         fit = approximate_program(truth.problem)
     except InfeasibleError:
         return MethodResult("approximate LP", "infeasible"), None
+    except NumericalError:
+        return MethodResult("approximate LP", "not solved"), None
     check = check_approximate_program(truth.problem, fit, truth.optimum)
-    return measure(truth, "approximate LP", "solved", fit.theta), check
+    return measure(
+        truth, "approximate LP", "solved" if fit.gap < math.inf else "not proven", fit.theta
+    ), check
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,6 +92,8 @@ class Comparison(Displayed):
         ]
         if any(row.status == "infeasible" for row in self.rows):
             parts.append("The approximate LP is infeasible; it never is if the features span the constants.")
+        if self.rows[0].status == "not proven" and self.problem.span.is_ill_conditioned:
+            parts.append(f"The best approximation is not proven: {NEARLY_DEPENDENT}.")
         return parts
 
 
@@ -114,7 +122,8 @@ def compare(
         if on_result:
             on_result(row)
 
-    add(measure(truth, "best approximation", "proven", truth.best.theta))
+    proven = not math.isnan(truth.best_error.estimate(truth.rounding_level))
+    add(measure(truth, "best approximation", "proven" if proven else "not proven", truth.best.theta))
     for name, version in (("PSBRM", problem), ("L2 residual", square)):
         minimum = minimize_residual(version, solver_for(version, "newton"), seed=seed)
         add(measure(truth, name, "converged" if minimum.converged else "stopped early", minimum.theta))

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from lpmdp.intervals import Interval
 from lpmdp.validation.verdicts import Check, Verdict
 
 _COLOURS = {
@@ -44,10 +45,17 @@ def cell(value: Any) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
+def side(value: float, ends: Interval) -> float | str | None:
+    """A side of a check: its value, or both its ends where they are too far apart to give one."""
+    if math.isnan(value) and not math.isnan(ends.low):
+        return f"{ends.low:.3g} to {ends.high:.3g}"
+    return value if math.isfinite(value) else None
+
+
 def check_parts(checks: Iterable[Check]) -> list[Part]:
     """A table of checks, and the sentence that goes with each verdict."""
     listed = list(checks)
-    rows = [(c.name, c.verdict, c.value, c.bound if math.isfinite(c.bound) else None) for c in listed]
+    rows = [(c.name, c.verdict, side(c.value, c.value_range), side(c.bound, c.bound_range)) for c in listed]
     sentences = [f"{c.name} ({c.statement}): {c.explanation}" for c in listed]
     return [Table(("check", "verdict", "left side", "right side"), rows), *sentences]
 

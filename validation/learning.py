@@ -5,22 +5,24 @@ from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from lpmdp import guarantees, sampling
 from lpmdp.arguments import as_choice, as_count, as_discount, as_generator, as_number
 from lpmdp.errors import InputError
 from lpmdp.guarantees import ModelError
-from lpmdp.matrices import Array, Seed, sup
+from lpmdp.matrices import EPS, Seed
 from lpmdp.mdp import MDP
-from lpmdp.solvers.evaluation import evaluate_policy
+from lpmdp.simulator import entry_rewards
 from lpmdp.solvers.exact import solve
 from lpmdp.solvers.learning.model_based import estimate_mdp, unvisited_reward
 from lpmdp.solvers.learning.targets import Estimate
+from lpmdp.solvers.losses import state_losses
 from lpmdp.transitions import Counts, Data, as_counts, blank_model, require_same_pairs
 from lpmdp.validation.checks.notes.chance import judge_failure_rate, missed, on_one_draw
 from lpmdp.validation.checks.notes.models import check_radii
 from lpmdp.validation.checks.notes.propagation import check_greedy_loss, fixed_point
-from lpmdp.validation.checks.notes.sides import at_most, minus, start_value
+from lpmdp.validation.checks.notes.sides import at_most, loss_range
 from lpmdp.validation.learners import LEARNERS, Job, Learner, Options, keep_options, learner_for
 from lpmdp.validation.learning_report import LearningReport
 from lpmdp.validation.verdicts import Check
@@ -100,9 +102,10 @@ def learn_from_log(
 ) -> LearningReport:
     """Learn from given transitions. With no true `mdp`, the report has a bound but no loss.
 
-    The bound allows for any rule by which the actions were chosen. It takes the samples to come from an
-    MDP with no other states or actions, whose rewards lie in an interval of length `reward_width`: by
-    default, the range seen. `options` are the fields of `Options`.
+    The bound allows for any rule by which the actions were chosen, and is against the best policy over the
+    log's actions. It needs `reward_width`, the length of an interval that holds every possible reward: a log
+    may miss a rare, large one. Without it there is no bound, unless the log's rewards are those of `mdp`.
+    `options` are the fields of `Options`.
 
     >>> from lpmdp import examples
     >>> learn_from_log(sampling.generative(examples.forest(), 100), "fqi", discount=0.9).loss
@@ -115,21 +118,37 @@ def learn_from_log(
         )
     if discount is None and mdp is None:
         raise InputError("a log has no discount; give one (discount=0.95, or --discount 0.95)")
-    width = unvisited_reward(counts, "optimistic") - unvisited_reward(counts, "pessimistic")
+    seen, width = unvisited_reward(counts, "optimistic") - unvisited_reward(counts, "pessimistic"), math.inf
     if mdp is not None:
         require_same_pairs(mdp, counts.space, "the model and the log (read it with like=mdp)")
         mdp = mdp if discount is None else mdp.with_discount(discount)
         transitions = replace(transitions, space=blank_model(mdp.to_data()))  # for the model's start
-        width = max(width, sampling.reward_width(mdp))
+        seen = max(seen, sampling.reward_width(mdp))
+        width = seen if _has_rewards_of(mdp, counts) else width
     if reward_width is not None:
-        width = max(width, as_number("reward_width", reward_width, width * (1 - 1e-12)))
-    if mdp is None:
+        width = max(seen, as_number("reward_width", reward_width, seen * (1 - 1e-12)))
+    if width == math.inf:
         notes.append(
-            "With no true model the loss is unknown. The bound is for every start state, if the log shows "
-            f"all states and actions and the rewards lie in an interval of length {width:g}."
+            f"There is no bound, since the range of the rewards is not known. Those seen span {seen:g}, "
+            "but a log can miss a rare, large one. Give the length of an interval that holds every "
+            "possible reward (reward_width=..., or --reward-width)."
+        )
+    elif mdp is None:
+        notes.append(
+            "With no true model the loss is unknown. The bound is for every start state, against the best "
+            f"policy over the log's actions, if all rewards lie in an interval of length {width:g}."
         )
     job = Job(chosen, as_discount(discount) if mdp is None else mdp.discount, transitions, mdp)
     return _report(method, learner, job, _Premises(width, guarantees.as_delta(delta), True), notes)
+
+
+def _has_rewards_of(mdp: MDP, counts: Counts) -> bool:
+    """Whether each logged reward is the model's own. If not, the model knows only their means."""
+    table = sparse.csr_array(
+        (entry_rewards(mdp), mdp.successors.indices, mdp.successors.indptr), mdp.successors.shape
+    )
+    expected = table[counts.entry_pairs, counts.tallies.indices]
+    return counts.scatter == 0 and bool(np.allclose(counts.rewards, expected, rtol=1e-6, atol=0))
 
 
 class _Premises(NamedTuple):
@@ -173,14 +192,21 @@ def _report(method: str, learner: Learner, job: Job, premises: _Premises, notes:
     if job.data is not None:
         counts = as_counts(job.data)
         model, samples = estimate_mdp(counts, job.discount, unvisited=job.options.unvisited), len(counts)
-        radii, planning = _radii(counts, premises), _planning_error(model, found.policy, truth is None)
-        bound = 2 * guarantees.simulation_bound(radii, job.discount, width) + planning
+        losses = state_losses(solve(model), found.policy)
+        planning = float(losses.max() if truth is None else model.start @ losses)
+        if width < math.inf:
+            radii = _radii(counts, premises)
+            bound = 2 * guarantees.simulation_bound(radii, job.discount, width) + planning
         notes = notes + _data_notes(counts, job.options)
-        if truth is not None and bound < math.inf:
+        if truth is not None and radii and bound < math.inf:
             covering = check_radii(truth, model, radii, delta).checks
             checks, cover = checks + covering, not any(map(missed, covering))
     if truth is not None:
-        q_error = sup(found.q - fixed_point(truth, found.target).q)
+        true_q = fixed_point(truth, found.target).q
+        errors = np.abs(found.q - true_q)
+        q_error = float(
+            (errors * (errors > 4 * EPS * np.abs(true_q))).max()
+        )  # a penalty's rounding is no error
         loss, judged = _loss(truth, found, bound, delta)
         checks = judged + checks
     trivial = width / (1 - job.discount)
@@ -198,20 +224,16 @@ def _radii(counts: Counts, premises: _Premises) -> ModelError:
     return guarantees.confidence_radii(space.n_states, space.n_pairs, fewest, width, delta, adaptive=adaptive)
 
 
-def _planning_error(model: MDP, policy: Array, in_any_state: bool) -> float:
-    best, values = solve(model), evaluate_policy(model, policy)
-    error = float(np.max(best.v - values.v) if in_any_state else model.start @ (best.v - values.v))
-    return error if error > best.error_bound + values.error_bound else 0.0
-
-
 def _loss(mdp: MDP, found: Estimate, bound: float, delta: float) -> tuple[float, tuple[Check, ...]]:
-    loss = minus(start_value(mdp, solve(mdp)), start_value(mdp, evaluate_policy(mdp, found.policy)))
+    loss = loss_range(solve(mdp), found.policy)
     checks: tuple[Check, ...] = ()
     if bound < math.inf:
-        checks += (on_one_draw(at_most("loss bound", "loss <= 2 Esim(radii) + opt", loss, bound), delta),)
+        checks += (
+            on_one_draw(at_most(mdp, "loss bound", "loss <= 2 Esim(radii) + opt", loss, bound), delta),
+        )
     if found.target.odds is None:
         checks += check_greedy_loss(mdp, found.q, found.policy).checks
-    return loss.middle if loss.low > 0 else 0.0, checks
+    return loss.middle, checks
 
 
 def _data_notes(counts: Counts, options: Options) -> list[str]:

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from lpmdp.errors import InputError
 from lpmdp.guarantees import ModelError, samples_needed
-from lpmdp.matrices import Array
+from lpmdp.matrices import Array, Mask
 from lpmdp.mdp import MDP
 from lpmdp.solvers.learning.targets import Estimate
-from lpmdp.transitions import Mask
 from lpmdp.validation.display import Displayed, Heading, Part, Table, check_parts
 from lpmdp.validation.verdicts import Check
 
@@ -27,7 +27,8 @@ class LearningReport(Displayed):
         J(pi*) - J(policy) on the true model. For a method that evaluates a policy, it is that policy's.
     loss_bound
         2 Esim + opt, with Hoeffding's radii in Esim: from the data alone, and true with probability
-        1 - delta. Infinite if a pair has no sample, or if the method keeps no fixed set of samples.
+        1 - delta. Infinite if a pair has no sample, if the range of a log's rewards is not given, or if
+        the method keeps no fixed set of samples.
     planning_error
         opt: the policy's loss on the tabular model of the data.
     trivial_bound
@@ -72,6 +73,8 @@ class LearningReport(Displayed):
     def samples_needed(self, accuracy: float) -> int:
         """Generative samples a pair that promise model-based planning a loss of at most `accuracy`."""
         space, width = self.space, self.trivial_bound * (1 - self.discount)
+        if width == math.inf:
+            raise InputError("the number of samples depends on the range of the rewards; give reward_width")
         return samples_needed(space.n_states, space.n_pairs, self.discount, width, accuracy, self.delta)
 
     def _states(self, most: int) -> list[tuple[Any, ...]]:

@@ -1,22 +1,27 @@
 """The ground truth of a problem, and the error and residual of any theta, as intervals.
 
-No solver's word is taken: Q* is enclosed from its residual, and the best error from the dual vector.
+No solver's word is taken: Q* is enclosed from its residual, and the best error from the dual vector. All of
+it is done in twice the precision, so that an offset, a penalty or a large theta does not widen the intervals.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from lpmdp.bellman import bellman_residual, distance_to_optimum
+import numpy as np
+
+from lpmdp.arguments import as_temperature, require
+from lpmdp.backups import greedy_pairs, state_values
 from lpmdp.duality import duality_gap
 from lpmdp.intervals import Interval
-from lpmdp.matrices import EPS, Array, product_rounding, sup
+from lpmdp.matrices import EPS, Array, product_sizes, sup
 from lpmdp.mdp import MDP
+from lpmdp.precise_backups import enclose_optimum, precise_residual
 from lpmdp.problem import Problem
+from lpmdp.scales import reward_resolution
 from lpmdp.solvers.exact import Solution, solve
 from lpmdp.solvers.projection.projector import Projection, Projector
-
-_EXACT_MULTIPLE = 8
-_NORM_ROUNDING = 64 * EPS
+from lpmdp.twofold import Twofold, precise_product
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,10 @@ class Optimum:
 
     mdp: MDP
     temperature: float
+
+    def __post_init__(self) -> None:
+        require("mdp", self.mdp, MDP)
+        as_temperature(self.temperature)
 
     @cached_property
     def soft(self) -> Solution:
@@ -37,16 +46,16 @@ class Optimum:
         return solve(self.mdp) if self.temperature else self.soft
 
     @cached_property
-    def error_bound(self) -> float:
-        """How far `soft.q` can be from the fixed point."""
-        return distance_to_optimum(self.mdp, self.soft.q, self.temperature)
+    def q(self) -> Twofold:
+        """An enclosure of the soft Q*."""
+        return enclose_optimum(self.mdp, self.soft.refined.v, self.temperature)
 
 
-def residual_range(problem: Problem, theta: Array) -> Interval:
-    """J_p(theta)."""
-    residual, rounding = bellman_residual(problem.mdp, problem.features @ theta, problem.temperature)
-    rounding += 2 * sup(product_rounding(problem.features, theta))
-    return Interval.around(problem.norm(residual), rounding, _NORM_ROUNDING).nonnegative()
+class Misfit(NamedTuple):
+    """For one theta and by pair: its error Q - Q*, and its residual F Q - Q."""
+
+    error: Twofold
+    residual: Twofold
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,39 +70,60 @@ class GroundTruth:
     def of(cls, problem: Problem, projection: str = "auto", optimum: Optimum | None = None) -> "GroundTruth":
         """Solve the MDP, unless its `optimum` is given, and project Q* by the method `projection`."""
         optimum = optimum or Optimum(problem.mdp, problem.temperature)
-        return cls(problem, optimum, Projector.on_span(problem.span, problem.p, projection)(optimum.soft.q))
+        projector = Projector.on_span(problem.span, problem.p, projection)
+        return cls(problem, optimum, projector.fit_precisely(optimum.q.taken_as_exact()))
 
     @property
     def q(self) -> Array:
         """Q*, at the problem's temperature."""
-        return self.optimum.soft.q
+        return self.optimum.q.high
 
-    def error_range(self, theta: Array) -> Interval:
-        """|Q_theta - Q*|_pw."""
-        problem = self.problem
-        radius = self.optimum.error_bound + problem.norm(product_rounding(problem.features, theta))
-        return Interval.around(
-            problem.norm(problem.features @ theta - self.q), radius, _NORM_ROUNDING
-        ).nonnegative()
+    def misfit(self, theta: Twofold | Array) -> Misfit:
+        """The error and the residual of a coefficient vector."""
+        problem, q = self.problem, precise_product(self.problem.features, theta)
+        return Misfit(q - self.optimum.q, precise_residual(problem.mdp, q, problem.temperature))
+
+    @cached_property
+    def best_misfit(self) -> Misfit:
+        """That of the best approximation, with the part of its coefficients that floats drop."""
+        return self.misfit(Twofold.of(self.best.theta) + self.best.correction)
 
     @cached_property
     def best_error(self) -> Interval:
         """E_p, the least error of any theta."""
-        gap = duality_gap(self.problem.span, self.q, self.best.theta, self.best.dual, self.problem.p)
-        low = Interval.around(gap.lower_bound, self.optimum.error_bound, _NORM_ROUNDING).nonnegative().low
-        return Interval(low, self.error_range(self.best.theta).high)
+        problem, error = self.problem, self.best_misfit.error
+        # Moving the target within the span changes no distance, so the dual is applied to the error itself.
+        gap = duality_gap(problem.span, error.high, np.zeros(problem.n_features), self.best.dual, problem.p)
+        low, high = (
+            gap.lower_bound * (1 - 64 * EPS) - problem.norm(error.radius),
+            problem.norm_range(error).high,
+        )
+        return Interval(max(low, 0.0) if high > self.rounding_level else 0.0, high)
 
     @cached_property
-    def best_residual(self) -> Interval:
-        """J_p of the best approximation."""
-        return residual_range(self.problem, self.best.theta)
+    def _term_sizes(self) -> Array:
+        return product_sizes(self.problem.features, self.best.theta)
+
+    @cached_property
+    def _coarsest(self) -> float:
+        """The largest error that may pass for rounding."""
+        return 1e-6 * reward_resolution(self.problem.mdp, self.problem.temperature)
 
     @cached_property
     def rounding_level(self) -> float:
-        """An error below this cannot be told from 0."""
-        size = sup(self.q)
+        """An error below this is rounding of the data. It stays far below any difference between rewards."""
+        mdp, temperature = self.problem.mdp, self.problem.temperature
+        size = sup(state_values(mdp, self.q, temperature)) + temperature * (mdp.action_counts.max() - 1)
         # Cancellation in features @ theta counts, but not so far that bad features make a real error "exact".
-        evaluation = min(sup(product_rounding(self.problem.features, self.best.theta)), 1e4 * EPS * size)
-        return _EXACT_MULTIPLE * (
-            self.optimum.error_bound + self.problem.mdp.horizon * EPS * size + evaluation
-        )
+        level = EPS * (32 * mdp.horizon * size + min(8 * sup(self._term_sizes), 1e4 * size))
+        return float(min(level, self._coarsest))
+
+    def error_beyond_rounding(self, error: Twofold) -> float:
+        """The most that the error can be, once each entry is allowed its own rounding and that of a theta."""
+        allowed = 16 * EPS * np.abs(self.q) + np.minimum(4 * EPS * self._term_sizes, self._coarsest)
+        return self.problem.norm(np.maximum(np.abs(error.high) + error.radius - allowed, 0))
+
+    def residual_beyond_rounding(self, residual: Twofold) -> float:
+        """The least that the residual can be, once each entry is allowed what rounding a theta does to it."""
+        sizes = self._term_sizes + sup(self._term_sizes[greedy_pairs(self.problem.mdp, self.q)])
+        return self.problem.norm(np.maximum(np.abs(residual.high) - residual.radius - 4 * EPS * sizes, 0))

@@ -30,7 +30,7 @@ class Check:
     """One statement on one problem: its left side `value`, its right side `bound`, and the verdict.
 
     The ranges enclose the true sides, with rounding and solver error allowed for. A bound that does
-    not exist is infinite.
+    not exist is infinite, and a side whose range is too wide to give it three digits is NaN.
     """
 
     name: str
@@ -58,9 +58,9 @@ def compare_sides(
 ) -> tuple[Verdict, str]:
     """Decide left <= right. A violation must exceed `excess` times the right side."""
     if left.high <= right.low:
-        value = left.middle if value is None else value
-        used = f", and {100 * value / right.middle:.3g}% of it is used" if 0 < value <= right.low else ""
-        return Verdict.HOLDS, f"The bound holds{used if right.high < math.inf else ''}."
+        share = (left.estimate() if value is None else value) / (right.estimate() or math.nan)
+        used = f", and {100 * share:.3g}% of it is used" if 0 < share <= 1 else ""
+        return Verdict.HOLDS, f"The bound holds{used}."
     if left.high <= right.low + EQUALITY_SLACK * abs(right.low):
         return Verdict.HOLDS, "The bound holds with equality, to 1e-5."
     if left.low > excess * right.high:
@@ -71,26 +71,40 @@ def compare_sides(
     )
 
 
-def judge_inequality(name: str, statement: str, left: Interval, right: Interval) -> Check:
-    """Check left <= right, for a statement with no premise. Sides that are both 0 to rounding are `exact`."""
+def judge_inequality(
+    name: str, statement: str, left: Interval, right: Interval, negligible: float = 0.0
+) -> Check:
+    """Check left <= right, for a statement with no premise.
+
+    Sides that may both be 0 are `exact`, if neither can be further from 0 than `negligible`.
+    """
     verdict, explanation = compare_sides(left, right)
-    if verdict is Verdict.UNDECIDED and left.low <= 0 <= left.high and right.low <= 0 <= right.high:
+    zero = all(-negligible <= side.low <= 0 <= side.high <= negligible for side in (left, right))
+    if verdict is Verdict.UNDECIDED and zero:
         verdict, explanation = Verdict.EXACT, "Both sides are 0, to rounding."
-    return Check(name, statement, verdict, left.middle, right.middle, explanation, left, right)
+    sides = left.estimate(2 * negligible), right.estimate(2 * negligible)
+    return Check(name, statement, verdict, *sides, explanation, left, right)
 
 
-def judge_identity(name: str, statement: str, left: float, right: float, tolerance: float) -> Check:
-    """Check left = right, to an absolute tolerance."""
-    difference = abs(left - right)
+def judge_identity(
+    name: str, statement: str, left: float, right: float, tolerance: float, negligible: float
+) -> Check:
+    """Check left = right, to an absolute tolerance.
+
+    Agreement shows nothing if the tolerance is above `negligible` and leaves the sides no three digits.
+    """
+    difference, ranges = abs(left - right), [Interval.around(side, tolerance / 2) for side in (left, right)]
     verdict = Verdict.HOLDS if difference <= tolerance else Verdict.VIOLATED
     explanation = f"The two sides differ by {difference:.2g}, where numerical error allows {tolerance:.2g}."
-    sides = Interval.around(left, tolerance / 2), Interval.around(right, tolerance / 2)
-    return Check(name, statement, verdict, left, right, explanation, *sides)
+    if verdict is Verdict.HOLDS and math.isnan(ranges[0].estimate(negligible)):
+        verdict, left, right = Verdict.UNDECIDED, math.nan, math.nan
+        explanation = f"Numerical error, at {tolerance:.2g}, is too coarse to compare the two sides."
+    return Check(name, statement, verdict, left, right, explanation, *ranges)
 
 
 def not_applicable(
     name: str, statement: str, verdict: Verdict, left: Interval, explanation: str, value: float | None = None
 ) -> Check:
     """A statement that gives no bound here."""
-    value, unbounded = left.middle if value is None else value, Interval(math.inf, math.inf)
+    value, unbounded = left.estimate() if value is None else value, Interval(math.inf, math.inf)
     return Check(name, statement, verdict, value, math.inf, explanation, left, unbounded)

@@ -43,8 +43,13 @@ def group_means(values: Array, weights: Array, starts: Indices) -> Array:
     deviations = values - np.repeat(first, np.diff(starts, append=len(values)))
     if not deviations.any():
         return first
-    means = np.add.reduceat(weights * deviations, starts) / np.add.reduceat(weights, starts)
-    return np.asarray(first + means)
+    totals = np.add.reduceat(weights, starts)
+    means = first + np.add.reduceat(weights * deviations, starts) / totals
+    if (
+        swamped := np.abs(first) > 1e3 * np.abs(means)
+    ).any():  # the others are lost beside a rare, huge value
+        means[swamped] = (np.add.reduceat(weights * values, starts) / totals)[swamped]
+    return np.asarray(means)
 
 
 def with_end_label(labels: Labels) -> Labels:

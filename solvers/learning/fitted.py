@@ -1,6 +1,5 @@
 """Fitted Q-iteration, (4.13)."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
@@ -9,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from lpmdp.arguments import as_count, as_discount
-from lpmdp.bellman import backup
+from lpmdp.backups import backup
 from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.matrices import Array, sup
+from lpmdp.scales import largest_step
 from lpmdp.solvers.learning.model_based import estimate_mdp
 from lpmdp.solvers.learning.regression import FunctionClass
 from lpmdp.solvers.learning.targets import Estimate, Target
@@ -67,24 +67,28 @@ def fitted_q_iteration(
     target, functions = Target(space, policy, temperature), FunctionClass(space, features, regressor, p)
     q, theta = np.zeros(space.n_pairs) if q0 is None else space.by_pair("q0", q0), None
     ends, end_values = first.end_pairs, target.end_values(discount)[first.end_pairs]
-    size, history = sup(q), []
+    values = target.values(q)
+    size, history = sup(values), list[float]()
     if callback:
         callback(q)
     for _, counts in zip(range(iterations), chain([first], batches), strict=False):
         if counts is not current:
             require_same_pairs(space, counts.space, "the transitions of all rounds")
             model, fit = estimate_mdp(counts, discount, unvisited=unvisited), functions.prepare(counts.visits)
-            size = max(size, model.horizon * (sup(model.rewards) + temperature * math.log(space.n_actions)))
+            size = max(size, model.horizon * largest_step(model, target.temperature))
             current = counts
-        previous, (q, theta) = q, fit(backup(model, target.values(q)))
+        previous, (q, theta) = q, fit(backup(model, values))
         q[ends] = end_values
+        values = target.values(q)
+        # A penalty counts only if the policy or the class carries it into the values, as one round shows.
+        size = size if history else max(size, model.horizon * sup(values))
         history.append(sup(q - previous))
         if callback:
             callback(q)
-        if not sup(q) <= _GIVE_UP * (size or 1.0):
+        if not sup(values) <= _GIVE_UP * (size or 1.0):
             break
-    if diverged := not sup(q) <= 1e3 * (size or 1.0):
-        message = f"fitted Q-iteration diverges: |Q| is {sup(q):.3g} after {len(history)} rounds"
+    if diverged := not sup(values) <= 1e3 * (size or 1.0):
+        message = f"fitted Q-iteration diverges: |V| is {sup(values):.3g} after {len(history)} rounds"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return Estimate(target, q, np.array(history), theta, diverged)
 

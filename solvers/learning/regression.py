@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from lpmdp.arguments import as_choice, as_exponent
-from lpmdp.errors import InputError, import_extra
+from lpmdp.errors import InputError, import_extra, library_failures
 from lpmdp.features import tabular
 from lpmdp.limits import check_size
 from lpmdp.matrices import ALL, Array, Matrix, Rows, dense, fastest_form, take_rows
@@ -69,7 +69,7 @@ class FunctionClass:
         model: Any = self.regressor
         centre, scale = standard_units(targets) if self.standardise else (0.0, 1.0)
         options = {"sample_weight": weights} if has_fit_parameter(model, "sample_weight") else {}
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), library_failures("fitting the regressor"):
             if self.standardise:  # the ready-made network trains a little each round, by design
                 warnings.simplefilter("ignore", ConvergenceWarning)
             model.fit(model_inputs(model, inputs), (targets - centre) / scale, **options)
@@ -83,7 +83,7 @@ def _linear_fit(inputs: Matrix, weights: Array, p: float) -> Callable[[Array], A
     from lpmdp.solvers import Projector
 
     projector = Projector(inputs, p, weights)
-    return lambda targets: projector(targets).theta
+    return lambda targets: projector.fit(targets).theta
 
 
 def standard_units(values: Array) -> tuple[float, float]:

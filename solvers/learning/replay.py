@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lpmdp.arguments import as_count, as_number
-from lpmdp.errors import InputError, NumericalError, import_extra
+from lpmdp.errors import InputError, NumericalError, import_extra, library_failures
 from lpmdp.limits import check_size
 from lpmdp.matrices import Array, Indices, Seed, sup, take_rows
 from lpmdp.mdp import MDP
@@ -85,7 +85,8 @@ def online_q_iteration(
         for _ in range(updates):
             batch = simulator.rng.integers(len(replay), size=batch_size)
             targets = (replay.rewards[batch] + ahead[replay.next_states[batch]]) / scale
-            model.partial_fit(take_rows(inputs, replay.pairs[batch]), targets)
+            with library_failures("fitting the regressor"):
+                model.partial_fit(take_rows(inputs, replay.pairs[batch]), targets)
         previous, q = q, centre + scale * predict(model, inputs)
         if not sup(q) < 1e150:
             raise NumericalError(

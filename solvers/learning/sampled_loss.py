@@ -1,5 +1,6 @@
 """The sampled Bellman loss of (4.9) and (4.10), and its minimisation."""
 
+import math
 import warnings
 from typing import Any
 
@@ -7,16 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from lpmdp.arguments import as_count, as_discount
-from lpmdp.bellman import policy_matrix
-from lpmdp.errors import ConvergenceWarning
+from lpmdp.backups import policy_matrix
+from lpmdp.errors import ConvergenceWarning, library_failures
 from lpmdp.features import tabular
 from lpmdp.limits import check_size
 from lpmdp.matrices import EPS, Array, Matrix, dense, fastest_form, scale_rows, sup, weighted_gram
 from lpmdp.problem import pair_features
-from lpmdp.solvers.learning.model_based import completed
+from lpmdp.scales import reward_resolution
+from lpmdp.solvers.learning.model_based import completed, estimate_mdp
 from lpmdp.solvers.learning.targets import Estimate, Target
 from lpmdp.span import Span
 from lpmdp.transitions import Counts, Data, as_counts
+from lpmdp.twofold import Twofold
 
 _DIRECT_UNKNOWNS = 600  # above this, a sparse system is solved faster by iteration
 
@@ -28,9 +31,13 @@ class _Loss:
         self.counts, self.discount = counts, discount
         self.roots = np.sqrt(counts.tallies.data / len(counts))
 
-    def residuals(self, target: Target, q: Array) -> Array:
-        ahead = self.discount * target.values(q)[self.counts.tallies.indices]
-        return np.asarray(self.roots * (q[self.counts.entry_pairs] - self.counts.rewards - ahead))
+    def residuals(self, target: Target, q: Twofold) -> Array:
+        """Q has twice the precision, so that an action with a huge penalty can still fit its target."""
+        ahead, pairs = (
+            self.discount * target.values(q.high)[self.counts.tallies.indices],
+            self.counts.entry_pairs,
+        )
+        return np.asarray(self.roots * ((q.high[pairs] - self.counts.rewards) + q.low[pairs] - ahead))
 
     def newton_system(
         self, target: Target, q: Array, residuals: Array, basis: Matrix
@@ -53,7 +60,7 @@ def sampled_bellman_loss(
     """The mean over the samples of (Q(s, a) - r - discount * V(s'))^2."""
     counts = as_counts(transitions)
     target, q = Target(counts.space, policy, temperature), counts.space.by_pair("q", q)
-    residuals = _Loss(counts, as_discount(discount)).residuals(target, q)
+    residuals = _Loss(counts, as_discount(discount)).residuals(target, Twofold.of(q))
     return float(residuals @ residuals) + counts.scatter / len(counts)
 
 
@@ -89,8 +96,10 @@ def minimize_sampled_loss(
     if not sparse.issparse(basis):
         check_size("array entries", len(loss.roots) * basis.shape[1], "the sampled loss's Jacobian")
     width = float(np.ptp(loss.counts.rewards)) or sup(loss.counts.rewards)
+    resolution = reward_resolution(estimate_mdp(counts, discount))
+    decades = 7 + (math.ceil(math.log10(width / resolution)) if width > 1e3 * resolution > 0 else 0)
     hard = policy is None and temperature == 0 and space.n_pairs > space.n_states
-    stages = [Target(space, None, width * 0.1**k) for k in range(1, 8) if hard]
+    stages = [Target(space, None, width * 0.1**k) for k in range(1, decades + 1) if hard]
     search = _Search(loss, basis, offset)
     for stage in stages:
         search.descend(stage, iterations, tolerance=1e-6)
@@ -100,14 +109,14 @@ def minimize_sampled_loss(
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     theta = None if features is None else span.theta(span.split(search.point))
     losses = np.array(search.history) + counts.scatter / len(loss.counts)
-    return Estimate(target, search.q, losses, theta, converged=converged)
+    return Estimate(target, search.q.high, losses, theta, converged=converged)
 
 
 class _Search:
     """Damped Newton steps on Q = offset + basis @ point."""
 
     def __init__(self, loss: _Loss, basis: Matrix, offset: Array) -> None:
-        self.loss, self.basis, self.q = loss, basis, offset
+        self.loss, self.basis, self.q = loss, basis, Twofold.of(offset)
         self.point: Array = np.zeros(basis.shape[1])
         self.history: list[float] = []
 
@@ -116,11 +125,13 @@ class _Search:
         residuals, length = self.loss.residuals(target, self.q), 1.0
         self.history.append(value := float(residuals @ residuals))
         for _ in range(steps):
-            system = self.loss.newton_system(target, self.q, residuals, self.basis)
+            system = self.loss.newton_system(target, self.q.high, residuals, self.basis)
             direction = _solve(*system, accuracy=min(1e3 * tolerance, 1e-2))
             change, length = self.basis @ direction, min(4 * length, 1.0)
             while (residuals := self.loss.residuals(target, self.q + length * change)) @ residuals >= value:
-                if (length := length / 2) * sup(change) <= EPS * sup(self.q) or length < 1e-15:
+                if (length := length / 2) * sup(change) <= EPS * sup(
+                    target.values(self.q.high)
+                ) or length < 1e-15:
                     return True
             self.point, self.q = self.point + length * direction, self.q + length * change
             before, value = value, float(residuals @ residuals)
@@ -130,6 +141,7 @@ class _Search:
         return False
 
 
+@library_failures("a Newton step")
 def _solve(gram: Matrix, moments: Array, accuracy: float) -> Array:
     # A ridge at rounding level leaves alone the directions that the data do not see.
     ridge = 64 * EPS * gram.diagonal().max(initial=0) + 1e-300

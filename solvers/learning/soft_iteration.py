@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_count, as_positive
-from lpmdp.bellman import reduce_actions, values_and_policy
+from lpmdp.arguments import as_count, as_positive, require
+from lpmdp.backups import reduce_actions, values_and_policy
 from lpmdp.errors import InputError
 from lpmdp.guarantees import mirror_step_size
 from lpmdp.limits import check_size
@@ -81,7 +81,11 @@ def soft_policy_iteration(
     array([[0.9, 0.1]])
     """
     rounds = as_count("iterations", iterations, 0) + 1
-    check_size("array entries", 2 * rounds * mdp.n_pairs, "the estimates and policies of all rounds")
+    check_size(
+        "array entries",
+        2 * rounds * require("mdp", mdp, MDP).n_pairs,
+        "the estimates and policies of all rounds",
+    )
     if evaluator is not None and not callable(evaluator):
         raise InputError(f"evaluator must be a function from a policy to a Q-function, not {evaluator!r}")
     low, high = mdp.horizon * float(mdp.rewards.min()), mdp.horizon * float(mdp.rewards.max())

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from lpmdp.arguments import as_number
-from lpmdp.bellman import policy_values, reduce_actions, state_values, values_and_policy
+from lpmdp.arguments import as_temperature, require
+from lpmdp.backups import policy_values, reduce_actions, state_values, values_and_policy
 from lpmdp.matrices import Array, Indices
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy, greedy_policy
@@ -27,7 +27,7 @@ class Target:
     """
 
     def __init__(self, space: MDP, policy: Any = None, temperature: float = 0.0) -> None:
-        self.space, self.temperature = space, as_number("temperature", temperature, 0, 1e100)
+        self.space, self.temperature = require("mdp", space, MDP), as_temperature(temperature)
         self.odds = None if policy is None else evaluated_policy(space, policy)
         soft = self.odds is not None and self.temperature > 0
         self._bonus = self.temperature * reduce_actions(space, np.add, entr(self.odds)) if soft else 0.0

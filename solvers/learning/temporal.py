@@ -8,8 +8,9 @@ import numpy as np
 from lpmdp.arguments import as_count, as_discount, as_positive
 from lpmdp.errors import InputError
 from lpmdp.matrices import Array, sup
+from lpmdp.scales import is_forbidden
 from lpmdp.simulator import CHUNK
-from lpmdp.solvers.learning.model_based import unvisited_reward
+from lpmdp.solvers.learning.model_based import estimate_mdp, unvisited_reward
 from lpmdp.solvers.learning.targets import Estimate, Target
 from lpmdp.transitions import Transitions
 
@@ -35,8 +36,8 @@ def q_learning(
     passes
         How often to run through the samples.
     q0
-        By default h times the mean reward. A pair with no sample gets, and keeps, h times the reward
-        that `unvisited` gives it in `estimate_mdp`.
+        By default h times the mean reward, without those of actions that a huge penalty forbids. A pair
+        with no sample gets, and keeps, h times the reward that `unvisited` gives it in `estimate_mdp`.
 
     Examples
     --------
@@ -52,7 +53,11 @@ def q_learning(
     rule = (1.0, 1 - discount) if step_size is None else (1 / as_positive("step_size", step_size, 1), 0.0)
     if q0 is None:
         counts = transitions.counts
-        rewards = np.where(counts.unvisited, unvisited_reward(counts, unvisited), transitions.rewards.mean())
+        ignored = is_forbidden(estimate_mdp(counts, discount)) & (target.odds is None or target.odds == 0)
+        counted = transitions.rewards[~ignored[transitions.pairs]] if ignored.any() else transitions.rewards
+        rewards = np.where(
+            counts.unvisited, unvisited_reward(counts, unvisited), counted.mean() if len(counted) else 0.0
+        )
         q0 = rewards * ~counts.end_pairs / (1 - discount)
     q, history = transitions.space.by_pair("q0", q0), []
     divisors = [rule[0]] * len(q)

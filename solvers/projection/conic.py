@@ -31,7 +31,8 @@ def _first_rows(residual: Array, p: float, columns: int) -> Any:
 
 def _solve_relaxation(
     basis: Matrix, target: Array, p: float, chosen: Any, scouted: Array, form: convex.Form
-) -> Array | None:
+) -> tuple[Array, float] | None:
+    """The relaxation's minimiser, and its value there."""
     rows = np.flatnonzero(chosen)
     matrix, goal = basis[rows], target[rows]
     if len(rows) < len(target):
@@ -42,8 +43,9 @@ def _solve_relaxation(
     stretch = 1 / float(abs(basis[rows]).max() or 1.0)
     x = cp.Variable(basis.shape[1])
     objective = convex.norm_expression((stretch * matrix) @ x - goal, p, form.power_cones)
-    solved = convex.run(cp.Problem(cp.Minimize(objective)), **form.settings).has_point
-    return np.asarray(stretch * x.value) if solved else None
+    if not convex.run(cp.Problem(cp.Minimize(objective)), **form.settings).has_point:
+        return None
+    return stretch * x.value, norm(matrix @ (stretch * x.value) - goal, p)
 
 
 def _tangent_error(residual: Array, scouted: Array, p: float) -> Array:
@@ -65,13 +67,15 @@ def solve_conic(basis: Matrix, target: Array, p: float, scout: Array) -> Array |
     best, best_value = None, goal * (1 + 1e3 * _AGREEMENT)
     for form in convex.norm_forms(p):
         chosen = _first_rows(scouted, p, basis.shape[1])
-        while (x := _solve_relaxation(basis, target, p, chosen, scouted, form)) is not None:
+        while found := _solve_relaxation(basis, target, p, chosen, scouted, form):
+            x, relaxed = found
             residual = basis @ x - target
-            if (value := norm(residual, p)) <= goal * (1 + _AGREEMENT):
+            # Matching Newton's answer is not enough, since that may be wrong.
+            if (value := norm(residual, p)) <= min(goal, relaxed) * (1 + _AGREEMENT):
                 return x
             if value < best_value:
                 best, best_value = x, value
-            if chosen.all() or norm(residual[chosen], p) > goal * (1 + _AGREEMENT):
+            if chosen.all() or relaxed > goal * (1 + _AGREEMENT):
                 break  # the solver is at fault, not the choice of rows
             ranked = np.argsort(np.where(chosen, -np.inf, _tangent_error(residual, scouted, p)))
             chosen[ranked[-int(chosen.sum()) :]] = True

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpmdp.arguments import as_generator
+from lpmdp.arguments import as_count, as_generator, require
 from lpmdp.matrices import Array, Seed, sup
 from lpmdp.problem import Problem
 from lpmdp.solvers.projection.projector import Projector, project
@@ -22,12 +22,12 @@ def find_expansion(problem: Problem, seed: Seed = 0, tries: int = 12) -> Expansi
 
     If r projects to 0 and f is in the span, f + t r projects to f. The best t makes it as short as possible.
     """
-    rng, n_pairs = as_generator(seed), problem.mdp.n_pairs
+    rng, n_pairs = as_generator(seed), require("problem", problem, Problem).mdp.n_pairs
     projector = Projector.on_span(problem.span, problem.p, "newton")
     found = []
-    for attempt in range(tries):
+    for attempt in range(as_count("tries", tries)):
         draw = rng.standard_normal(n_pairs) if attempt % 2 else rng.standard_cauchy(n_pairs)
-        projection = projector(draw)
+        projection = projector.fit(draw)
         left = draw - projection.fitted
         inside = (
             projection.fitted if attempt % 3 else problem.features @ rng.standard_normal(problem.n_features)
@@ -36,5 +36,5 @@ def find_expansion(problem: Problem, seed: Seed = 0, tries: int = 12) -> Expansi
         if sup(left) > 1e-9 * sup(draw) and sup(inside):
             q = inside - project(inside, left, problem.p, problem.weights, "newton").fitted
         q = q / np.abs(q).max()
-        found.append(Expansion(problem.norm(projector(q).fitted) / problem.norm(q), q))
+        found.append(Expansion(problem.norm(projector.fit(q).fitted) / problem.norm(q), q))
     return max(found, key=lambda expansion: expansion.factor)

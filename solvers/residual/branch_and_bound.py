@@ -14,7 +14,7 @@ import numpy as np
 
 from lpmdp.matrices import Array
 from lpmdp.solvers import convex
-from lpmdp.solvers.residual.convex_concave import local_model
+from lpmdp.solvers.residual.convex_concave import scaled_problem
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.solvers.smooth_norm import Norm, Point
 
@@ -25,9 +25,13 @@ class Relaxation:
     """The convex program on a box, in units of the first incumbent's residual."""
 
     def __init__(self, function: BellmanResidual, p: float, centre: Point) -> None:
-        mdp, self.model = function.mdp, local_model(function, centre)
+        mdp, self.model = function.mdp, scaled_problem(function, centre)
         firsts, self.links = mdp.first_pairs[:-1], np.setdiff1d(np.arange(mdp.n_pairs), mdp.first_pairs)
-        q, running = self.model.advantage + self.model.change, cp.Variable(mdp.n_pairs)
+        # Both the incumbent and the global minimiser are within h wmin^(-1/p) J_p of Q* in the sup norm.
+        reach = 4 * mdp.horizon / float(function.scale.min())
+        # An action this far behind never counts, and a huge penalty would only upset the solver.
+        advantage = self.model.advantage.clip(min=-2 * reach - 50 * self.model.temperature)
+        q, running = advantage + self.model.change, cp.Variable(mdp.n_pairs)
         self.gaps, self.gains = running[self.links - 1] - q[self.links], running[self.links] - q[self.links]
         self.low, self.high, self.slope, self.offset = (cp.Parameter(len(self.links)) for _ in range(4))
         temperature = self.model.temperature
@@ -49,9 +53,7 @@ class Relaxation:
         bound = cp.Variable()
         norms = (convex.norm_expression(residual, p, form.power_cones) for form in convex.norm_forms(p))
         self.programs = [cp.Problem(cp.Minimize(bound), [*constraints, size <= bound]) for size in norms]
-        # Both the incumbent and the global minimiser are within h wmin^(-1/p) J_p of Q* in the sup norm.
-        reach = 4 * mdp.horizon / float(function.scale.min())
-        at_centre = self._gaps_at(self.model.advantage)
+        at_centre = self._gaps_at(advantage)
         self.first_box = at_centre - reach, at_centre + reach
 
     def softplus(self, gaps: Array) -> Array:

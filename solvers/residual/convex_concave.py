@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 
-from lpmdp.bellman import policy_average
+from lpmdp.backups import policy_average
 from lpmdp.matrices import Array
 from lpmdp.solvers import convex
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.solvers.smooth_norm import Norm, Point, Recorder
 
 
-class LocalModel(NamedTuple):
+class ScaledProblem(NamedTuple):
     """The problem around a point, in units of its residual: x = point.x + stretch * step."""
 
     step: Any
@@ -31,19 +31,19 @@ class LocalModel(NamedTuple):
         return self.residual + function.mdp.discount * (function.mdp.kernel @ value_change) - self.change
 
 
-def local_model(function: BellmanResidual, point: Point) -> LocalModel:
+def scaled_problem(function: BellmanResidual, point: Point) -> ScaledProblem:
     """Centre and scale the problem, so that the solver sees numbers near 1."""
     unit, widen = point.value, 1 / float(abs(function.basis).max())
     step = cp.Variable(len(point.x))
-    advantage = (point.state.q - point.state.values[function.mdp.pair_states]) / unit
+    advantage = (function.preferences(point.state.q) - point.state.values[function.mdp.pair_states]) / unit
     residual = point.residual / function.scale / unit
-    return LocalModel(
+    return ScaledProblem(
         step, unit * widen, function.temperature / unit, residual, advantage, (widen * function.basis) @ step
     )
 
 
 def _step(function: BellmanResidual, norm: Norm, point: Point) -> Point:
-    mdp, model = function.mdp, local_model(function, point)
+    mdp, model = function.mdp, scaled_problem(function, point)
     means = policy_average(mdp, point.state.policy, function.basis) * (model.stretch / point.value)
     ceiling, values = cp.Variable(mdp.n_pairs), cp.Variable(mdp.n_states)
     q = model.advantage.clip(min=-1e3 * (1 + model.temperature)) + model.change

@@ -12,19 +12,23 @@ import numpy as np
 
 from lpmdp.arguments import as_choice, as_count, as_generator, as_positive, require
 from lpmdp.errors import ConvergenceWarning, InputError
-from lpmdp.matrices import Array, Seed, fastest_form
+from lpmdp.matrices import EPS, Array, Seed, fastest_form, sup
+from lpmdp.precise_backups import local_model
 from lpmdp.problem import Problem
+from lpmdp.scales import is_coarse
 from lpmdp.solvers.continuation import stages_from
 from lpmdp.solvers.newton import FINAL, descend
 from lpmdp.solvers.projection.projector import project
 from lpmdp.solvers.residual.gradient import Schedule, as_schedule, gradient_descent, scheduled_descent
 from lpmdp.solvers.residual.multistart import Run, Search
 from lpmdp.solvers.residual.objective import BellmanResidual
-from lpmdp.solvers.residual.starts import default_count, starting_points
+from lpmdp.solvers.residual.starts import policy_iteration_start, starting_points
 from lpmdp.solvers.smooth_norm import Norm, Point
+from lpmdp.twofold import Twofold, precise_product
 
 METHODS = ("gradient", "lbfgs", "newton", "cvxpy", "global")
 SMOOTH_METHODS = METHODS[:3]
+_MOST_MOVES = 12  # each gains some thirteen digits, and values stay below 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,24 +57,49 @@ class _Minimiser:
         self.function = BellmanResidual(
             problem.mdp, self.span.joint_basis, problem.temperature, problem.scale
         )
+        self.origin = Twofold.of(np.zeros(problem.n_features))
+        self.watch: Callable[[Array], None] | None = None
+        if self.span.rank:
+            self._move_origin()
+        self.first_offset = self.origin.low * 0 if theta0 is None else (-self.origin + theta0).high
         self.first = np.zeros(self.span.joint_basis.shape[1])
         if theta0 is not None and len(self.first):
-            self.first = np.concatenate(
-                self.span.least_squares(self.span.scale * (problem.features @ theta0))
-            )
-            self.first /= self.span.scale[0]
-        self.watch: Callable[[Array], None] | None = None
+            fitted = self.span.scale * (problem.features @ self.first_offset)
+            self.first = np.concatenate(self.span.least_squares(fitted)) / self.span.scale[0]
+
+    def _move_origin(self) -> None:
+        """Where Q is so large that its rounding hides the residual, work relative to a rough answer."""
+        problem, mdp = self.problem, self.problem.mdp
+        magnified = max(1.0, self.span.condition / 1e3)  # by the cancellation in features @ theta
+        noise = EPS * mdp.horizon * (sup(mdp.rewards) + problem.temperature)
+        for move in range(_MOST_MOVES):
+            first_of_cancelling = move == 0 and magnified > 1
+            if not (first_of_cancelling or is_coarse(mdp, problem.temperature, mdp.horizon * noise)):
+                return
+            x = policy_iteration_start(self.function, self.span, np.zeros(self.span.joint_basis.shape[1]))
+            point = Norm(problem.p).at(self.function, x)
+            if (noise := magnified * self.function.noise(point)) <= 1e-10 * point.value:
+                return
+            self.origin = (self.origin + self.offset(x)).taken_as_exact()
+            model = local_model(mdp, precise_product(problem.features, self.origin))
+            self.function = replace(self.function, mdp=model.mdp, advantage=model.advantage)
+
+    def offset(self, x: Array) -> Array:
+        return self.span.theta(self.span.split(x * self.span.scale[0]))
+
+    def from_offset(self, offset: Array) -> Array:
+        return self.origin.high + (self.origin.low + offset)
 
     def theta(self, x: Array) -> Array:
-        return self.span.theta(self.span.split(x * self.span.scale[0]))
+        return self.from_offset(self.offset(x))
 
     def _search(self, descent: Any) -> Search:
         watch = self.watch
         return Search(self.function, self.problem.p, descent, watch and (lambda x: watch(self.theta(x))))
 
     def _points(self, method: str) -> Any:
-        count = self.starts or (1 if self.theta0 is not None else default_count(method, self.function))
-        return starting_points(method, self.function, self.span, self.first, count, self.rng)
+        count = self.starts or (1 if self.theta0 is not None else None)
+        return starting_points(method, self.problem, self.function, self.first, count, self.rng)
 
     @property
     def _is_local(self) -> bool:
@@ -99,13 +128,14 @@ class _Minimiser:
     def gradient(self, schedule: Schedule | None) -> Run:
         """This method works on theta itself, as the paper does."""
         raw = replace(self.function, basis=fastest_form(self.problem.features))
-        search = Search(raw, self.problem.p, partial(gradient_descent, steps=self.steps), self.watch)
-        first = np.zeros(self.problem.n_features) if self.theta0 is None else self.theta0
+        watch, first = self.watch, self.first_offset
+        descent = partial(gradient_descent, steps=self.steps)
+        search = Search(raw, self.problem.p, descent, watch and (lambda x: watch(self.from_offset(x))))
         if schedule:
             return search.direct(first, partial(scheduled_descent, steps=self.steps, schedule=schedule))
         if self._is_local:
             return search.direct(first, partial(search.descent, tolerance=FINAL))
-        others = map(self.theta, itertools.islice(self._points("gradient"), 1, None))
+        others = map(self.offset, itertools.islice(self._points("gradient"), 1, None))
         return search.best_of(itertools.chain([first], others))
 
     def cvxpy(self) -> Run:
@@ -125,7 +155,7 @@ class _Minimiser:
         run = self.newton()
         if self.problem.mdp.n_pairs == self.problem.mdp.n_states:  # one action: the residual is linear
             problem, slopes = self.problem, self.function.jacobian(self.function.basis)
-            bound = project(-problem.mdp.rewards, slopes, problem.p, problem.weights).lower_bound
+            bound = project(-self.function.mdp.rewards, slopes, problem.p, problem.weights).lower_bound
             allowed = gap * run.point.value + 100 * self.function.noise(run.point)
             return run._replace(converged=run.point.value - bound <= allowed), bound
         history = list(run.history)
@@ -187,6 +217,7 @@ def minimize_residual(
     if step is not None and method != "gradient":
         raise InputError(f"step is for method 'gradient', not '{method}'")
     theta0 = None if theta0 is None else problem.as_theta("theta0", theta0)
+    theta0 = np.zeros(problem.n_features) if theta0 is None and step is not None else theta0
     starts = None if starts is None else as_count("starts", starts)
     minimiser = _Minimiser(problem, theta0, starts, seed, as_count("max_iterations", max_iterations))
     minimiser.watch, lower = callback, 0.0
@@ -201,7 +232,7 @@ def minimize_residual(
         run, lower = minimiser.globally(as_positive("gap", gap, 1), as_positive("time_limit", time_limit))
     else:
         run = getattr(minimiser, method)()
-    theta = run.point.x if method == "gradient" else minimiser.theta(run.point.x)
+    theta = minimiser.from_offset(run.point.x) if method == "gradient" else minimiser.theta(run.point.x)
     residual = problem.residual(theta)
     if not run.converged:
         advice = (

@@ -1,5 +1,6 @@
 """The objective that all minimisers share: the Bellman residual, its gradient and its Hessian."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -7,7 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lpmdp.bellman import backup, policy_average, reduce_actions, values_and_policy
+from lpmdp.arguments import require
+from lpmdp.backups import backup, policy_average, reduce_actions, values_and_policy
+from lpmdp.errors import InputError
 from lpmdp.matrices import (
     ALL,
     EPS,
@@ -23,9 +26,11 @@ from lpmdp.matrices import (
     within,
 )
 from lpmdp.mdp import MDP
+from lpmdp.precise_backups import local_model
 from lpmdp.problem import Problem
 from lpmdp.solvers.newton import LARGEST_DENSE_HESSIAN, newton_step
 from lpmdp.solvers.smooth_norm import Norm, Point
+from lpmdp.twofold import precise_product
 
 _KINK_SHARE = 0.02  # how much of a stage's width the temperature may take
 
@@ -40,21 +45,29 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class BellmanResidual:
-    """x -> scale * (F Q - Q) with Q = basis @ x. With scale = w^(1/p), its plain p-norm is J_p."""
+    """x -> scale * (F Q - Q) with Q = basis @ x. With scale = w^(1/p), its plain p-norm is J_p.
+
+    With the `mdp` and the `advantage` of a `LocalModel`, basis @ x is Q less the reference.
+    """
 
     mdp: MDP
     basis: Matrix
     temperature: float
     scale: Array
+    advantage: Array | None = None
     is_linear: ClassVar[bool] = False
 
     @cached_property
     def _backwards(self) -> Matrix:
         return self.mdp.kernel.T
 
+    def preferences(self, q: Array) -> Array:
+        """What the maximum over actions is taken of."""
+        return q if self.advantage is None else q + self.advantage
+
     def evaluate(self, x: Array) -> tuple[Array, State]:
         q = self.basis @ x
-        values, policy = values_and_policy(self.mdp, q, self.temperature)
+        values, policy = values_and_policy(self.mdp, self.preferences(q), self.temperature)
         residual = backup(self.mdp, values)
         residual -= q
         residual *= self.scale
@@ -143,8 +156,10 @@ class BellmanResidual:
 
 def residual_gradient(problem: Problem, theta: Any) -> Array:
     """The gradient of J_p at theta, by Lemma 14, for 1 < p < inf."""
-    function, norm = (
-        BellmanResidual(problem.mdp, problem.features, problem.temperature, problem.scale),
-        Norm(problem.p),
+    if require("problem", problem, Problem).p in (1, math.inf):
+        raise InputError(f"J_p has kinks at p = {problem.p:g}; its gradient needs 1 < p < inf")
+    model = local_model(problem.mdp, precise_product(problem.features, problem.as_theta("theta", theta)))
+    function = BellmanResidual(
+        model.mdp, problem.features, problem.temperature, problem.scale, model.advantage
     )
-    return function.gradient(norm, norm.at(function, problem.as_theta("theta", theta)))
+    return function.gradient(norm := Norm(problem.p), norm.at(function, np.zeros(problem.n_features)))

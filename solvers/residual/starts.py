@@ -1,29 +1,45 @@
 """Starting points for the minimisers, made from the model and the features alone."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from lpmdp.bellman import largest_step_reward, policy_average, policy_values
+from lpmdp.backups import policy_average, policy_values
 from lpmdp.matrices import Array, sup
+from lpmdp.mdp import MDP
+from lpmdp.problem import Problem
+from lpmdp.scales import is_forbidden
 from lpmdp.solvers.chains import ChainSolver
+from lpmdp.solvers.residual.far_rewards import goal_seeking_start, steps_to_best_reward, upper_envelope_start
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.solvers.smooth_norm import Norm, Point
 from lpmdp.span import Span
 
+_MANY_PAIRS = 20_000
+
+
+def _is_convex(mdp: MDP) -> bool:
+    return mdp.n_pairs == mdp.n_states or mdp.discount == 0
+
+
+def _has_local_minima(function: BellmanResidual) -> bool:
+    """With as many features as pairs the Jacobian is invertible, and only the solution is stationary."""
+    return not _is_convex(function.mdp) and function.basis.shape[1] < function.mdp.n_pairs
+
 
 def default_count(method: str, function: BellmanResidual) -> int:
     """Many starts where they are cheap, and where local minima are common: on small problems."""
-    pairs, columns = function.basis.shape
-    if function.mdp.n_pairs == function.mdp.n_states or function.mdp.discount == 0:
-        return 2 if method == "newton" else 1  # the objective is convex
+    pairs = function.mdp.n_pairs
+    if _is_convex(function.mdp):
+        return 2 if method == "newton" else 1
     if method != "newton":
         return 4 if pairs <= 5000 and method != "cvxpy" else 2
-    if pairs == columns:
-        return 2  # the Jacobian is invertible, so the only stationary point is the exact solution
-    return 32 if pairs <= 200 else 12 if pairs <= 1000 else 5 if pairs <= 20_000 else 2
+    if not _has_local_minima(function):
+        return 2
+    return 32 if pairs <= 200 else 12 if pairs <= 1000 else 5 if pairs <= _MANY_PAIRS else 2
 
 
 def _gauss_newton_step(function: BellmanResidual, span: Span, point: Point, chains: ChainSolver) -> Array:
@@ -55,22 +71,43 @@ def policy_iteration_start(function: BellmanResidual, span: Span, x: Array) -> A
 
 
 def starting_points(
-    method: str, function: BellmanResidual, span: Span, first: Array, count: int, rng: np.random.Generator
+    method: str,
+    problem: Problem,
+    function: BellmanResidual,
+    first: Array,
+    count: int | None,
+    rng: np.random.Generator,
 ) -> Iterator[Array]:
-    """`count` points: `first`, the policy-iteration start, and random ones at every scale that Q can have."""
-    # A first-order method's result must be its own work, so it gets no start from Gauss-Newton steps.
-    if count > 1 and method not in ("gradient", "lbfgs"):
+    """`count` points: the policy-iteration start, `first`, the starts for far rewards, and random ones."""
+    span, is_default, count = problem.plain_span, count is None, count or default_count(method, function)
+    # A first-order method's result must be its own work, so it gets no start from Newton steps.
+    fitted = count > 1 and method not in ("gradient", "lbfgs")
+    if fitted:
         # It comes first, since if it is exact the rest are skipped.
         yield policy_iteration_start(function, span, first)
-        count -= 1
     yield first
-    yield from itertools.islice(_random_points(function, len(first), rng), count - 1)
+    count -= 1 + fitted
+    extra = 2 if is_default and method == "newton" else 0
+    if fitted and count + extra and _has_local_minima(function):
+        far = list(itertools.islice(_far_reward_points(problem.mdp, function, span, first), count + extra))
+        yield from far
+        count -= 0 if extra else len(far)
+    yield from itertools.islice(_random_points(function, len(first), rng), count)
+
+
+def _far_reward_points(mdp: MDP, function: BellmanResidual, span: Span, first: Array) -> Iterator[Array]:
+    if (steps := steps_to_best_reward(mdp)) is None:
+        return
+    yield policy_iteration_start(function, span, goal_seeking_start(function, mdp, steps))
+    if mdp.n_pairs <= _MANY_PAIRS:
+        yield policy_iteration_start(function, span, upper_envelope_start(function, first))
 
 
 def _random_points(function: BellmanResidual, length: int, rng: np.random.Generator) -> Iterator[Array]:
-    mdp = function.mdp
-    reward = largest_step_reward(mdp, function.temperature)
-    while True:
+    """Points at every scale that Q can have. The features may or may not carry a penalty into the values."""
+    mdp, entropy = function.mdp, function.temperature * math.log(function.mdp.n_actions)
+    ordinary = mdp.rewards[~is_forbidden(mdp)]
+    for reward in itertools.cycle((sup(mdp.rewards) + entropy, sup(ordinary) + entropy)):
         direction = rng.standard_normal(length)
         direction *= reward * (3 * mdp.horizon) ** rng.random() / sup(function.basis @ direction)
         yield direction

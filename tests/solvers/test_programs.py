@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import linprog
 
-from lpmdp import MDP, Problem, examples, weighted_norm
+from lpmdp import MDP, NumericalError, Problem, examples, weighted_norm
 from lpmdp.bellman import bellman_operator
 from lpmdp.solvers import (
     InfeasibleError,
     approximate_program,
+    convex,
     exact_program,
     find_expansion,
     lipschitz_constant,
@@ -36,6 +38,25 @@ def test_approximate_program_lies_above_q_star(temperature):
     assert fit.spans_constants
     assert fit.violation < 1e-12
     assert (fit.q >= solve(problem.mdp, temperature).q).all()
+
+
+def test_approximate_program_agrees_with_highs():
+    problem = with_constant(24).replace(temperature=0)
+    mdp, matrix = problem.mdp, problem.features
+    ahead = [
+        0.95 * mdp.transitions @ matrix[action::2] - matrix for action in (0, 1)
+    ]  # moves are deterministic
+    best = linprog(matrix.mean(axis=0), np.vstack(ahead), -np.tile(mdp.rewards, 2), bounds=(None, None)).fun
+    fit = approximate_program(problem)
+    assert fit.objective - fit.gap <= best <= fit.objective + 1e-12 and fit.gap < 1e-7
+
+
+@pytest.mark.parametrize("program", [approximate_program, lambda problem: exact_program(problem.mdp, 1)])
+def test_a_solver_that_stops_early_is_not_believed(monkeypatch, program):
+    run = convex.run
+    monkeypatch.setattr(convex, "run", lambda stated, **_: run(stated, max_iter=2))
+    with pytest.raises(NumericalError, match="could not solve"):
+        program(with_constant(24))
 
 
 def test_approximate_program_may_be_infeasible():

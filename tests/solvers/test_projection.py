@@ -166,10 +166,8 @@ def test_cvxpy_finds_the_optimum_from_a_wrong_scout(p):
     rng = np.random.default_rng(0)
     basis, target = np.linalg.qr(rng.standard_normal((400, 4)))[0], rng.uniform(-1, 1, 400)
     best = project(target, basis, p, method="newton").theta
-    scout = best + 0.5
-    found = conic.solve_conic(basis, target, p, scout)
-    assert norm(basis @ found - target, p) <= norm(basis @ scout - target, p) * (1 + 1e-6)
-    assert not np.allclose(found, scout)
+    found = conic.solve_conic(basis, target, p, best + 0.5)
+    assert norm(basis @ found - target, p) == pytest.approx(norm(basis @ best - target, p), rel=2e-6)
 
 
 def test_a_failed_solver_is_not_passed_off_as_cvxpy(monkeypatch):

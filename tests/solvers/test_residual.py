@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special
 
 from lpmdp import MDP, ConvergenceWarning, Problem, examples, features
-from lpmdp.solvers import minimize_residual, solve
+from lpmdp.solvers import minimize_residual, project, solve
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.solvers.smooth_norm import Norm
 from tests.random_problems import two_minima, with_constant
@@ -84,6 +84,30 @@ def test_local_minimum_and_multistart():
     assert minimize_residual(two_minima(), "gradient", theta0=[-1], starts=4).theta[0] == pytest.approx(10)
 
 
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize(("states", "degree", "least"), [(10, 4, 26.0), (20, 8, 2.503), (30, 8, 3.698)])
+def test_the_basin_of_a_far_reward_is_found(states, degree, least, shuffled):
+    """The least residuals are those of a descent from the best approximation."""
+    mdp = examples.river_swim(states, 0.99)
+    swaps = np.random.default_rng(0).integers(1 + shuffled, size=states)
+    order = (
+        2 * np.arange(states)[:, None] + np.c_[swaps, 1 - swaps]
+    ).ravel()  # no one action is always right
+    matrix = features.polynomial(mdp, degree)[order]
+    problem = Problem(MDP(mdp.successors[order], mdp.rewards[order], 0.99), matrix, p=2)
+    assert minimize_residual(problem).residual == pytest.approx(least, rel=2e-4)
+
+
+def test_a_larger_reward_nearby_does_not_hide_the_far_one():
+    river = examples.river_swim(20, 0.99)
+    rewards = river.rewards + 3001 * (np.arange(40) == 2)  # paid once, on the way back to the bank
+    problem = Problem(MDP(river.transitions, rewards * 1.0, 0.99), features.polynomial(river, 8), p=2)
+    best = project(solve(problem.mdp, 1).q, problem.features, 2).theta
+    assert minimize_residual(problem).residual <= minimize_residual(problem, theta0=best).residual * (
+        1 + 1e-6
+    )
+
+
 def test_a_constant_step_can_cycle_and_a_schedule_mends_it():
     problem, seen = Problem(MDP([[[1]]], [1], 0.5), [1], p=2), []
     with pytest.warns(ConvergenceWarning):
@@ -105,7 +129,7 @@ def test_constant_step_is_stable_only_below_its_limit():
 
 
 def test_the_seed_fixes_the_answer_and_no_minimiser_solves_the_mdp(monkeypatch):
-    monkeypatch.setattr("lpmdp.solvers.exact.iterate", None)
+    monkeypatch.setattr("lpmdp.solvers.fixed_point._iterate", None)
     first, second = (minimize_residual(with_constant(3), seed=5).theta for _ in range(2))
     assert np.array_equal(first, second)
 

@@ -139,7 +139,8 @@ def test_what_is_shown():
 def test_defaults_on_random_problems(seed):
     problem = random_problem(seed)
     c = certify(problem)
-    assert set(verdicts(c)) <= {"holds", "exact", "out_of_regime"}
+    assert c.refined.verdict in ("holds", "exact")
+    assert verdicts(c)[:2] == [c.refined.verdict if c.rate < 1 else "out_of_regime"] * 2
     fast = project(c.truth.q, problem.features, problem.p, problem.weights, "newton")
     assert max(fast.lower_bound, c.best.lower_bound) <= min(fast.distance, c.best.distance)
 

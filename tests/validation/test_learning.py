@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from lpmdp import MDP, InputError, examples, features, guarantees, sampling
+from lpmdp.solvers import policy_loss
 from lpmdp.validation.cli import main
 from lpmdp.validation.learners import EVALUATORS
 from lpmdp.validation.learning import METHODS, judge_failure_rate, learn, learn_from_log
@@ -81,10 +82,35 @@ def test_unvisited_pairs_give_no_bound():
 
 def test_a_log_gets_a_wider_bound_and_no_loss():
     data = sampling.generative(MODEL, 500)
-    alone, judged = learn_from_log(data, "fqi", 0.7), learn_from_log(data, "fqi", mdp=MODEL)
+    alone = learn_from_log(data, "fqi", 0.7, reward_width=np.ptp(MODEL.rewards))
+    judged = learn_from_log(data, "fqi", mdp=MODEL)
     assert math.isnan(alone.loss) and not alone.checks and judged.radii_cover
     assert alone.loss_bound == pytest.approx(judged.loss_bound) and (alone.q == judged.q).all()
     assert alone.loss_bound > learn(MODEL, "fqi", 500).loss_bound
+
+
+# Action 0 pays 1. Action 1 pays 0, or 10,000 with probability 0.001.
+RARE_PRIZE = MDP([[[0.5, 0.5], [0.999, 0.001]]] * 2, [[[1, 1], [0, 1e4]]] * 2, 0.9)
+
+
+def test_a_log_s_bound_covers_a_reward_that_the_log_missed():
+    losses = []
+    for seed in range(40):
+        data = sampling.generative(RARE_PRIZE, 300, seed)
+        unknown, known = (learn_from_log(data, "model-based", 0.9, reward_width=b) for b in (None, 1e4))
+        losses.append(policy_loss(RARE_PRIZE, known.policy))
+        assert losses[-1] <= known.loss_bound < unknown.loss_bound == unknown.trivial_bound == math.inf
+    assert max(losses) == pytest.approx(90)
+    assert "reward_width=" in unknown.notes[0]
+    with pytest.raises(InputError, match="give reward_width"):
+        unknown.samples_needed(1)
+
+
+def test_a_model_of_mean_rewards_does_not_give_their_range():
+    means = MDP(RARE_PRIZE.transitions, RARE_PRIZE.rewards, 0.9)
+    data = sampling.generative(RARE_PRIZE, 300, 0)
+    assert learn_from_log(data, "model-based", mdp=means).loss_bound == math.inf
+    assert learn_from_log(data, "model-based", mdp=RARE_PRIZE).loss_bound < math.inf
 
 
 def test_divergence_and_unused_options_are_said():
@@ -93,7 +119,7 @@ def test_divergence_and_unused_options_are_said():
     with pytest.warns(UserWarning, match="diverges"):
         report = learn(mdp, "fqi", 10**6, features=problem.features, step_size=0.5)
     assert "does not use the option step_size" in report.notes[0] and "diverged" in report.notes[1]
-    assert all(check.verdict in ("holds", "exact") for check in report.checks)
+    assert {check.verdict for check in report.checks} == {"holds"}
 
 
 @pytest.mark.parametrize(

@@ -26,10 +26,14 @@ from tests.random_problems import random_problem, with_constant
 
 @pytest.mark.filterwarnings("ignore::lpmdp.ConvergenceWarning")
 @pytest.mark.parametrize("seed", range(12))
-def test_nothing_is_violated_on_random_problems(seed):
+def test_the_statements_hold_on_random_problems(seed):
     problem = random_problem(seed)
     checks = check_paper(problem.replace(p=[problem.p, 1, 2, math.inf][seed % 4])).checks
-    assert "violated" not in [check.verdict for check in checks]
+    verdicts = {check.name: check.verdict for check in checks}
+    assert verdicts.pop("Corollary 6") in ("holds", "undecided")  # it promises no witness in this span
+    assert set(verdicts.values()) <= {"holds", "exact", "out_of_regime"}
+    assert verdicts["Lemma 1"] == verdicts["Proposition 3"] == "holds"
+    assert verdicts["Lemma 9, upper"] != "out_of_regime"
 
 
 def test_statements_that_need_contraction_say_so():

@@ -1,5 +1,6 @@
 import json
 import math
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -66,8 +67,8 @@ def test_a_file_of_format_version_1_is_still_proved():
         (("features", "values", 5), lambda x: x + 0.01, "refuted"),
         (("claims", "theorem10"), lambda x: "out_of_regime", "refuted"),
         (("claims", "theorem10"), lambda x: "violated", "refuted"),
-        (("claims", "refined"), lambda x: "exact", "inconclusive"),
-        (("claims", "refined"), lambda x: "out_of_regime", "inconclusive"),
+        (("claims", "refined"), lambda x: "exact", "refuted"),
+        (("claims", "refined"), lambda x: "out_of_regime", "refuted"),
         (("claims", "premise"), lambda x: "unmet", "refuted"),
         (("claims", "rounding_level"), lambda x: 100.0, "refuted"),
         *(
@@ -107,7 +108,7 @@ def test_the_kept_columns_are_named(tmp_path):
     ("damage", "words"),
     [
         (lambda text: text[: len(text) // 2], "cut short"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "a newer lpmdp"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "a newer lpmdp"),
         (lambda text: "[]", "not a certificate"),
         (lambda text: text.replace('"theta": [', '"theta": [1.0, '), "theta has 7 entries"),
         (lambda text: text.replace('"rewards": [0.8', '"rewards": [NaN'), "rewards.0"),
@@ -118,3 +119,19 @@ def test_a_damaged_file_gets_a_message(saved, tmp_path, damage, words):
     (path := tmp_path / "c.json").write_text(damage(saved))
     with pytest.raises(ValueError, match=words):
         verify(path)
+
+
+def test_overlapping_proofs_leave_the_precision_as_it_was(saved, tmp_path):
+    from concurrent.futures import ThreadPoolExecutor
+
+    from flint import ctx
+
+    (path := tmp_path / "c.json").write_text(saved)
+    before, interval = ctx.prec, sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            outcomes = {proof.outcome for proof in pool.map(verify, [path] * 24)}
+    finally:
+        sys.setswitchinterval(interval)
+    assert (outcomes, ctx.prec) == ({"proved"}, before)

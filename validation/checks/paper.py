@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from lpmdp import bounds
-from lpmdp.arguments import as_generator
-from lpmdp.bellman import bellman_operator, bellman_residual
+from lpmdp.arguments import as_generator, require
+from lpmdp.bellman import bellman_operator
+from lpmdp.errors import InputError
 from lpmdp.intervals import Interval
-from lpmdp.matrices import EPS, Array, Seed, product_rounding, sup
+from lpmdp.matrices import EPS, Array, Seed, product_sizes, sup
 from lpmdp.norms import norm
 from lpmdp.problem import Problem
+from lpmdp.scales import negligible_error
 from lpmdp.solvers.lipschitz import Lipschitz, lipschitz_constant
 from lpmdp.solvers.projection.expansion import Expansion, find_expansion
 from lpmdp.solvers.residual.objective import residual_gradient
 from lpmdp.validation.certificate import Certificate, certify
 from lpmdp.validation.certificate_text import regime_advice
 from lpmdp.validation.display import Displayed, Heading, Part, check_parts
-from lpmdp.validation.truth import residual_range
 from lpmdp.validation.verdicts import Check, Verdict, judge_identity, judge_inequality, not_applicable
 
 _ONE = Interval(1.0, 1.0)
@@ -91,14 +92,18 @@ def projection_expansion(problem: Problem, expansion: Expansion) -> Check:
 def sandwich(certificate: Certificate) -> list[Check]:
     """Lemma 9, without its p-th powers, which overflow."""
     problem, evidence, rate = certificate.problem, certificate.evidence, _rate(certificate.problem)
+    error, residual = evidence.error, evidence.residual
+    negligible = negligible_error(problem.mdp, problem.temperature)
+    if evidence.is_exact:
+        error, residual = Interval(0.0, error.high), Interval(0.0, residual.high)
     upper = judge_inequality(
-        "Lemma 9, upper", "J <= (1 + g) error", evidence.residual, rate.plus(_ONE).times(evidence.error)
+        "Lemma 9, upper", "J <= (1 + g) error", residual, rate.plus(_ONE).times(error), negligible
     )
     name, statement = "Lemma 9, lower", "(1 - g) error <= J"
     if rate.high >= 1:
         return [upper, _out_of_regime(problem, name, statement, Interval(math.nan, math.nan))]
-    left = Interval(1 - rate.high, 1 - rate.low).times(evidence.error)
-    return [upper, judge_inequality(name, statement, left, evidence.residual)]
+    left = Interval(1 - rate.high, 1 - rate.low).times(error)
+    return [upper, judge_inequality(name, statement, left, residual, negligible)]
 
 
 def falling_constant(problem: Problem) -> list[Check]:
@@ -114,15 +119,19 @@ def falling_constant(problem: Problem) -> list[Check]:
     ]
 
 
-def limit_of_norms(problem: Problem, theta: Array) -> Check:
+def limit_of_norms(certificate: Certificate) -> Check:
     """Proposition 13, with the rate of its proof."""
-    residual, rounding = bellman_residual(problem.mdp, problem.features @ theta, problem.temperature)
-    rounding += 2 * sup(product_rounding(problem.features, theta))
+    problem, precise = certificate.problem, certificate.truth.misfit(certificate.theta).residual
+    # The residual of an exact theta is rounding alone.
+    residual, rounding = precise.high, sup(precise.radius) + certificate.evidence.is_exact * sup(precise.high)
     root, top = 1 / problem.p, sup(residual)
     factor = max((len(residual) * problem.weights.max()) ** root - 1, 1 - problem.weights.min() ** root)
     left = Interval.around(abs(top - problem.norm(residual)), 2 * rounding + 64 * EPS * top).nonnegative()
     right = Interval.around(float(factor * top), factor * rounding + 64 * EPS * top).nonnegative()
-    return judge_inequality("Proposition 13", "|J_p - J_inf| <= factor x J_inf", left, right)
+    negligible = negligible_error(problem.mdp, problem.temperature)
+    if problem.p == math.inf:  # both sides are 0 by definition, and their rounding follows J_inf
+        negligible = math.inf
+    return judge_inequality("Proposition 13", "|J_p - J_inf| <= factor x J_inf", left, right, negligible)
 
 
 def gradient_formula(problem: Problem, theta: Array, direction: Array) -> Check:
@@ -132,8 +141,8 @@ def gradient_formula(problem: Problem, theta: Array, direction: Array) -> Check:
         sentence = "J has kinks here; the formula needs 1 < p < inf and a temperature above 0."
         return not_applicable(name, statement, Verdict.OUT_OF_REGIME, Interval(math.nan, math.nan), sentence)
     direction = direction / (sup(problem.features @ direction) or 1.0)  # the slope is then at most 2
-    size = residual_range(problem, theta)
-    steps = (size.high or 1.0) * 4.0 ** -np.arange(3, 16)
+    size = problem.residual(theta)
+    steps = (size or 1.0) * 4.0 ** -np.arange(3, 16)
     slopes = np.array(
         [
             (problem.residual(theta + h * direction) - problem.residual(theta - h * direction)) / (2 * h)
@@ -141,14 +150,14 @@ def gradient_formula(problem: Problem, theta: Array, direction: Array) -> Check:
         ]
     )
     # A coarse step can agree with the next by chance, so each is compared with all the finer ones.
-    noise = (size.high - size.low) / steps
+    noise = 16 * EPS * (size + sup(product_sizes(problem.features, theta)) + problem.temperature) / steps
     errors = [
         np.maximum(np.abs(slopes[k + 1 :] - slopes[k]) - noise[k + 1 :], 0).max() + noise[k + 1]
         for k in range(len(steps) - 1)
     ]
     best = int(np.argmin(errors))
     slope = float(residual_gradient(problem, theta) @ direction)
-    check = judge_identity(name, statement, slope, float(slopes[best]), float(4 * errors[best] + 1e-10))
+    check = judge_identity(name, statement, slope, float(slopes[best]), float(4 * errors[best] + 1e-10), 1e-3)
     if errors[best] > 1e-4:
         return replace(check, verdict=Verdict.UNDECIDED, explanation="Finite differences are too noisy here.")
     return check
@@ -194,7 +203,10 @@ def check_paper(problem: Problem, certificate: Certificate | None = None, seed: 
     >>> {check.verdict for check in check_paper(examples.showcase(p=80)).checks}
     {'holds'}
     """
-    rng, certificate = as_generator(seed), certificate or certify(problem, seed=seed)
+    rng, certificate = as_generator(seed), certify(problem, seed=seed) if certificate is None else certificate
+    problems = require("problem", problem, Problem), require("certificate", certificate, Certificate).problem
+    if len({(one.describe(), one.weights.tobytes(), one.mdp.rewards.tobytes()) for one in problems}) > 1:
+        raise InputError("the certificate belongs to another problem")
     q, optimum = problem.features @ certificate.theta, certificate.truth.q
     lipschitz = lipschitz_constant(problem.mdp, problem.p, problem.weights, problem.temperature)
     expansion = find_expansion(problem, rng)
@@ -213,7 +225,7 @@ def check_paper(problem: Problem, certificate: Certificate | None = None, seed: 
         projection_expansion(problem, expansion),
         *sandwich(certificate),
         *falling_constant(problem),
-        limit_of_norms(problem, certificate.theta),
+        limit_of_norms(certificate),
         gradient_formula(problem, away, direction),
     )
     return PaperChecks(checks, lipschitz, expansion)

@@ -2,10 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from lpmdp.arguments import require
 from lpmdp.intervals import Interval
-from lpmdp.matrices import sup
+from lpmdp.matrices import EPS
 from lpmdp.problem import Problem
-from lpmdp.solvers.programs import UpperFit, exact_program
+from lpmdp.scales import negligible_error
+from lpmdp.solvers.approximate_lp import UpperFit
+from lpmdp.solvers.exact_lp import exact_program
 from lpmdp.validation.truth import GroundTruth, Optimum
 from lpmdp.validation.verdicts import Check, Verdict, judge_identity, judge_inequality, not_applicable
 
@@ -13,25 +18,31 @@ from lpmdp.validation.verdicts import Check, Verdict, judge_identity, judge_ineq
 def check_approximate_program(problem: Problem, fit: UpperFit, optimum: Optimum | None = None) -> Check:
     """|Q - Q*|_1w <= 2 h min |Q_theta - Q*|_inf, if the features span the constants."""
     name, statement = "Approximate LP", "weighted 1-norm error <= 2 h x best sup error"
+    mdp, q = require("problem", problem, Problem).mdp, require("fit", fit, UpperFit).q
     truth = GroundTruth.of(problem.replace(p="inf"), optimum=optimum)
-    error = float(problem.weights @ abs(fit.q - truth.q))
-    # The program's optimum is known to the solver's accuracy only, from above.
-    accuracy = 1e-7 * problem.mdp.horizon * (sup(problem.mdp.rewards) + problem.temperature)
-    left = Interval(max(0.0, error - accuracy - truth.optimum.error_bound), error + truth.optimum.error_bound)
+    difference = truth.optimum.q - mdp.by_pair("fit.q", q)
+    error = float(problem.weights @ np.abs(difference.high))
+    # The statement is about the program's exact optimum, whose objective is within the gap of this one.
+    radius, rounding = (float(problem.weights @ part) for part in (difference.radius, EPS * np.abs(q)))
+    left = Interval(
+        max(0.0, error - radius - fit.gap - rounding - 2 * mdp.horizon * fit.violation), error + radius
+    )
     if not fit.spans_constants:
         sentence = "The features do not span the constants; add a constant column."
         return not_applicable(name, statement, Verdict.PREMISE_UNMET, left, sentence, error)
-    check = judge_inequality(
-        name, statement, left, Interval.around(2 * problem.mdp.horizon).times(truth.best_error)
-    )
+    right = Interval.around(2 * mdp.horizon).times(truth.best_error)
+    check = judge_inequality(name, statement, left, right, negligible_error(mdp, problem.temperature))
     return replace(check, value=error)
 
 
 def check_exact_program(optimum: Optimum) -> Check:
     """The exact program agrees with `solve`, within the two proven error bounds."""
-    program = exact_program(optimum.mdp, optimum.temperature)
-    worst = int(abs(program.q - optimum.soft.q).argmax())
-    sides = float(program.q[worst]), float(optimum.soft.q[worst])
-    return judge_identity(
-        "Exact program", "its Q = the Q of solve", *sides, program.error_bound + optimum.error_bound
+    mdp, temperature = require("optimum", optimum, Optimum).mdp, optimum.temperature
+    program, values = exact_program(mdp, temperature), optimum.soft
+    worst = int(abs(program.v - values.v).argmax())
+    sides, tolerance = (
+        (float(program.v[worst]), float(values.v[worst])),
+        program.error_bound + values.error_bound,
     )
+    negligible = negligible_error(mdp, temperature)
+    return judge_identity("Exact program", "its V = the V of solve", *sides, tolerance, negligible)

@@ -1,11 +1,12 @@
 """`lpmdp solve` and `lpmdp project`."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from lpmdp.errors import InputError
+from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.validation.cli import options, output
 
 
@@ -21,7 +22,7 @@ def solve(
 ) -> None:
     """Compute the optimal values and policy, with a proven error bound."""
     from lpmdp import solvers
-    from lpmdp.bellman import values_and_policy
+    from lpmdp.backups import values_and_policy
     from lpmdp.validation.display import Heading, Table
     from lpmdp.validation.specs import build_model
 
@@ -81,7 +82,8 @@ def project(
 
     if target is None and model and model.lower().endswith(".npy"):
         target, model = Path(model), None
-    with output.working("projecting"):
+    with output.working("projecting"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
         vector = None if target is None else loading.load_vector(target)
         if model is None and vector is not None:
             if features is None or p == "auto" or "," in p:
@@ -97,11 +99,14 @@ def project(
             vector = solvers.solve(problem.mdp, problem.temperature).q if vector is None else vector
             exponent, result = problem.p, solvers.Projector.on_span(problem.span, problem.p, method)(vector)
     figures = {name: getattr(result, name) for name in ("distance", "lower_bound", "method", "rank")}
+    notes = [f"Warning: {warning.message}." for warning in caught]
     if json:
-        return output.print_json({"p": exponent, **figures, "theta": result.theta, "dual": result.dual})
+        return output.print_json(
+            {"p": exponent, **figures, "notes": notes, "theta": result.theta, "dual": result.dual}
+        )
     rows = [(index, f"{value:.12g}") for index, value in enumerate(result.theta)]
     title = Heading(
         f"Projection at p = {exponent:g} by {result.method}; the features have rank {result.rank}"
     )
     ends = f"The distance is {result.distance:.12g}, and no theta gets below {result.lower_bound:.12g}."
-    return output.print_parts([title, ends, Table(("feature", "theta"), rows)])
+    return output.print_parts([title, ends, *notes, Table(("feature", "theta"), rows)])

@@ -44,7 +44,10 @@ def learn(
         str | None, Option(help="How to sample: generative (the default), offline or online.")
     ] = None,
     noise: Annotated[float | None, Option(help="Add this to each sampled reward, or take it away.")] = None,
-    reward_width: Annotated[float | None, Option(help="For a log: the length of the rewards' range.")] = None,
+    reward_width: Annotated[
+        float | None,
+        Option(help="For a log's bound: the length of an interval that holds every possible reward."),
+    ] = None,
     match_case: Annotated[bool | None, Option("--match-case/--ignore-case", help=_CASE)] = None,
     delta: Annotated[float, Option(help="The probability with which the bounds may fail.")] = 0.05,
     accuracy: Annotated[

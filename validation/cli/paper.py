@@ -40,7 +40,9 @@ def pvi(
     import numpy as np
 
     from lpmdp import loading, solvers
+    from lpmdp.twofold import precise_product
     from lpmdp.validation.display import Heading, Table
+    from lpmdp.validation.truth import Optimum
 
     if plot:
         from lpmdp.validation import plotting
@@ -65,7 +67,7 @@ def pvi(
         signal.signal(signal.SIGINT, previous)
     history, error = (
         run.history,
-        problem.features @ run.theta - solvers.solve(problem.mdp, problem.temperature).q,
+        (precise_product(problem.features, run.theta) - Optimum(problem.mdp, problem.temperature).q).high,
     )
     figures: dict[str, Any] = {
         "iterations": run.iterations,

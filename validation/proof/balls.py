@@ -5,16 +5,16 @@ balls is true only if it holds for all their points.
 """
 
 import functools
-from collections import defaultdict
+import statistics
 from collections.abc import Iterable
 from typing import Any
 
-from flint import arb, arb_mat
+from flint import arb
 
-from lpmdp.limits import check_size
 from lpmdp.validation.proof.schema import CertificateFile
 
 Ball = Any
+EPS = 2.0**-52
 
 
 def largest(balls: Iterable[Ball]) -> Ball:
@@ -50,9 +50,13 @@ class Enclosures:
         for row in file.transitions.rows():
             total = sum(arb(value) for _, value in row)
             self.transitions.append([(state, value / total) for state, value in row])
-        self.stored = list(map(arb, file.q_star))
-        # F contracts in the sup norm, so Q* is within h |FQ - Q| of any Q.
-        self.q_error = arb(0, (self.horizon * norm(self._residual(self.stored), None)).upper())
+        self.stored = [arb(a) + b for a, b in zip(file.q_star, file.q_star_correction, strict=True)]
+        # The backup contracts in the sup norm, so V* is within h |TV - V| of any V.
+        self.values = [value.mid() for value in self._values(self.stored)]
+        self.backed_up = self._backup(self.values)
+        change = norm([a - b for a, b in zip(self._values(self.backed_up), self.values, strict=True)], None)
+        self.q_error = arb(0, (self.discount * self.horizon * change).upper())
+        self.most_actions = max(map(len, self._by_state(self.stored)))
 
     def _by_state(self, by_pair: list[Ball]) -> list[list[Ball]]:
         groups: list[list[Ball]] = [[] for _ in range(self.file.transitions.width)]
@@ -67,75 +71,61 @@ class Enclosures:
         total: Ball = sum(((x - top.mid()) / self.temperature).exp() for x in values)
         return top.mid() + self.temperature * total.log()
 
-    def _residual(self, q: list[Ball]) -> list[Ball]:
-        values = [self._maximum(group) for group in self._by_state(q)]
-        ahead = (sum(odds * values[state] for state, odds in row) for row in self.transitions)
-        return [r + self.discount * v - x for r, v, x in zip(self.file.rewards, ahead, q, strict=True)]
+    def _values(self, q: list[Ball]) -> list[Ball]:
+        return [self._maximum(group) for group in self._by_state(q)]
 
-    def _q(self, theta: list[Any]) -> list[Ball]:
+    def _backup(self, values: list[Ball]) -> list[Ball]:
+        ahead = (sum(chance * values[state] for state, chance in row) for row in self.transitions)
+        return [reward + self.discount * v for reward, v in zip(self.file.rewards, ahead, strict=True)]
+
+    def q(self, theta: list[Any]) -> list[Ball]:
+        """features @ theta."""
         return [sum((value * theta[column] for column, value in row), arb(0)) for row in self.features]
 
-    def _weighted_norm(self, vector: Iterable[Ball]) -> Ball:
+    def weighted_norm(self, vector: Iterable[Ball]) -> Ball:
+        """The problem's norm."""
         return norm([s * x for s, x in zip(self.scale, vector, strict=True)], self.p)
 
-    def residual(self, theta: list[float]) -> Ball:
-        """J_p(theta)."""
-        return self._weighted_norm(self._residual(self._q(theta)))
+    def residuals(self, q: list[Ball]) -> list[Ball]:
+        """F Q - Q."""
+        return [a - b for a, b in zip(self._backup(self._values(q)), q, strict=True)]
 
-    def error(self, theta: list[float]) -> Ball:
-        """|Q_theta - Q*|_pw."""
-        return (
-            self._weighted_norm(a - b for a, b in zip(self._q(theta), self.stored, strict=True))
-            + self.q_error
-        )
+    def errors(self, q: list[Ball]) -> list[Ball]:
+        """Q - Q*."""
+        return [a - b + self.q_error for a, b in zip(q, self.backed_up, strict=True)]
 
-    def outside_span(self, vectors: list[list[Ball]]) -> list[list[Ball]]:
-        """Each vector less its orthogonal projection on the kept columns of A = diag(w^(1/p)) Phi."""
-        position = {column: index for index, column in enumerate(self.file.columns_kept)}
-        rows = [
-            [(position[j], s * x) for j, x in row if j in position]
-            for s, row in zip(self.scale, self.features, strict=True)
-        ]
-        gram: dict[tuple[int, int], Ball] = defaultdict(arb)
-        moments = [[arb(0)] * len(vectors) for _ in position]
-        for i, row in enumerate(rows):
-            for j, x in row:
-                moments[j] = [
-                    moment + x * vector[i] for moment, vector in zip(moments[j], vectors, strict=True)
-                ]
-                for k, y in row:
-                    gram[j, k] += x * y
-        if all(j == k for j, k in gram):
-            fits = [[moment / gram[j, j] for moment in row] for j, row in enumerate(moments)]
-        else:
-            check_size("coupled features", 5 * len(position), "a proof, which counts each feature five times")
-            square = arb_mat([[gram[j, k] for k in range(len(position))] for j in range(len(position))])
-            fits = square.solve(arb_mat(moments), nonstop=True).tolist()
-        return [
-            [entry - sum(x * fits[j][index] for j, x in row) for entry, row in zip(vector, rows, strict=True)]
-            for index, vector in enumerate(vectors)
-        ]
+    def term_sizes(self) -> list[Ball]:
+        """|features| @ |best theta|, on which the effect of rounding a theta depends."""
+        theta = self.file.best_theta
+        return [sum((abs(value * theta[column]) for column, value in row), arb(0)) for row in self.features]
 
-    def least_error(self) -> Ball:
-        """A lower bound on E_p: |u.b| / |u|_q, for the stored u made to satisfy A'u = 0 exactly."""
-        (dual,) = self.outside_span([list(map(arb, self.file.dual))])
-        size = norm(dual, arb(1) if self.p is None else None if self.p == 1 else self.p / (self.p - 1))
-        product = sum(u * s * y for u, s, y in zip(dual, self.scale, self.stored, strict=True))
-        bound = abs(product) / size + self.q_error
-        return bound.lower() if bound > 0 else arb(0)
+    def largest_at_best_actions(self, by_pair: list[Ball]) -> Ball:
+        """The largest entry among the pairs that are best in their state."""
+        groups = zip(self._by_state(self.file.q_star), self._by_state(by_pair), strict=True)
+        return largest(entries[values.index(max(values))] for values, entries in groups)
 
-    def dropped_share(self) -> Ball:
-        """The largest part of a dropped column that lies outside the span of the kept ones."""
-        used = {column for row in self.features for column, _ in row}
-        units = (
-            [float(j == k) for k in range(self.file.features.width)]
-            for j in used - set(self.file.columns_kept)
-        )
-        columns = [[s * x for s, x in zip(self.scale, self._q(unit), strict=True)] for unit in units]
-        outside = self.outside_span(columns) if columns else []
-        return largest(
-            [arb(0), *(norm(a, None) / norm(b, None) for a, b in zip(outside, columns, strict=True))]
-        )
+    def entropy_scale(self) -> Ball:
+        """The size of the numbers in a soft maximum. With one action in every state there is none."""
+        return self.temperature * (self.most_actions - 1)
+
+    def largest_value(self) -> Ball:
+        """The size of the values that matter, which leaves out the actions that are never taken."""
+        return norm(self.values, None) + self.entropy_scale()
+
+    def rounding_level(self, largest_term: Ball) -> Ball:
+        """The error that rounding Q* and the features to floats can account for."""
+        size = self.largest_value()
+        return EPS * (128 * self.horizon * size + (32 * largest_term).min(4e4 * size))
+
+    def reward_resolution(self) -> Ball:
+        """The finest kind of difference between rewards, as the manual defines it."""
+        rewards, temperature = self.file.rewards, self.file.temperature * (self.most_actions > 1)
+        typical = statistics.median_high(map(max, self._by_state(rewards)))
+        gaps = {temperature, *map(abs, rewards), *(abs(reward - typical) for reward in rewards)}
+        unit = min(1.0, max(gaps))
+        least = min((gap for gap in gaps if gap > 1e-12 * unit), default=0.0)
+        finest = max(gap for gap in gaps if gap <= 1e4 * least)
+        return arb(max(finest, 1e-6 * unit, min(temperature, 1e3 * (max(rewards) - min(rewards)))))
 
     def rate(self) -> Ball:
         """g = discount * (n wmax / wmin)^(1/p)."""

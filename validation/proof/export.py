@@ -24,18 +24,18 @@ def _widened(interval: Interval | None) -> Interval | None:
     """With a margin, so that the verifier's own enclosure fits inside."""
     if interval is None or math.isinf(interval.high):
         return None
-    margin = (interval.high - interval.low) / 4 + 1e-13 * interval.high
-    return Interval(interval.low - margin, interval.high + margin).nonnegative()
+    margin = interval.high - interval.low + 1e-13 * interval.high
+    return Interval(max(interval.low - margin, interval.low / 2), interval.high + margin)
 
 
 def _claims(certificate: Any) -> dict[str, Any]:
     evidence, problem = certificate.evidence, certificate.problem
     rate = bounds.effective_rate(problem.mdp.discount, problem.weights, problem.p)
     ranges = {name: getattr(evidence, name) for name in ("error", "best_error", "residual", "best_residual")}
-    ranges["ratio"] = None if math.isnan(certificate.ratio) else evidence.error.over(evidence.best_error)
+    ranges["ratio"] = evidence.error.over(evidence.best_error) if evidence.best_error.low else None
     ranges |= {"rate": rate, "constant": bounds.paper_constant(rate)}
     ranges["refined_constant"] = bounds.refined_constants(problem.mdp, problem.weights, problem.p)[1]
-    met, unmet = evidence.excess.high <= 1 + PREMISE_SLACK, not evidence.premise_met
+    met, unmet = evidence.excess.high <= 1 + PREMISE_SLACK / 2, not evidence.premise_met
     return {
         **{name: getattr(certificate, name).verdict for name in ("theorem10", "theorem11", "refined")},
         "premise": "met" if met else "unmet" if unmet else "unknown",
@@ -56,11 +56,13 @@ def write_certificate(certificate: Any, path: Path) -> None:
         "p": "inf" if problem.p == math.inf else problem.p,
         "theta": certificate.theta,
         "best_theta": certificate.best.theta,
+        "best_theta_correction": certificate.best.correction,
         "columns_kept": problem.span.kept,
         **{name: list(map(str, getattr(mdp, name))) for name in ("state_labels", "action_labels")},
         **{name: getattr(mdp, name) for name in ("pair_states", "pair_actions", "rewards")},
         "weights": problem.weights,
         "q_star": certificate.truth.q,
+        "q_star_correction": certificate.truth.optimum.q.low,
         "dual": certificate.best.dual,
         "transitions": _rows(mdp.successors),
         "features": _rows(problem.features),

@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -21,7 +21,7 @@ from lpmdp.errors import InputError
 from lpmdp.limits import check_size
 from lpmdp.validation.verdicts import Verdict
 
-FORMAT, VERSION = "lpmdp-certificate", 1
+FORMAT, VERSION = "lpmdp-certificate", 2
 Range = tuple[NonNegativeFloat, NonNegativeFloat]
 
 
@@ -44,6 +44,8 @@ class SparseRows(_Strict):
             raise ValueError("pointers, columns and values do not fit together")
         if max(self.columns, default=0) >= self.width:
             raise ValueError("a column is out of range")
+        if any(len(dict(row)) < len(row) for row in self.rows()):
+            raise ValueError("a row has two entries in one column")
         return self
 
     def rows(self) -> list[list[tuple[int, float]]]:
@@ -71,7 +73,10 @@ class Claims(_Strict):
 
 
 class CertificateFile(_Strict):
-    """Vectors over pairs follow `pair_states`. `dual` is u with (w^(1/p) * u) @ features = 0."""
+    """Vectors over pairs follow `pair_states`. `dual` is u with (w^(1/p) * u) @ features = 0.
+
+    Q* and the best theta are each the sum of two vectors, of which the correction is below rounding.
+    """
 
     format: str
     version: int
@@ -81,6 +86,7 @@ class CertificateFile(_Strict):
     p: Annotated[float, Field(ge=1)] | Literal["inf"]
     theta: list[float]
     best_theta: list[float]
+    best_theta_correction: list[float]
     columns_kept: list[NonNegativeInt]
     state_labels: list[str]
     action_labels: list[str]
@@ -89,6 +95,7 @@ class CertificateFile(_Strict):
     rewards: list[float]
     weights: list[PositiveFloat]
     q_star: list[float]
+    q_star_correction: list[float]
     dual: list[float]
     transitions: SparseRows
     features: SparseRows
@@ -96,20 +103,37 @@ class CertificateFile(_Strict):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         pairs, width = len(self.pair_states), self.features.width
-        lengths = dict.fromkeys(("pair_actions", "rewards", "weights", "q_star", "dual"), pairs)
-        for name, length in (lengths | {"theta": width, "best_theta": width}).items():
+        lengths = dict.fromkeys(
+            ("pair_actions", "rewards", "weights", "q_star", "q_star_correction", "dual"), pairs
+        )
+        lengths |= dict.fromkeys(("theta", "best_theta", "best_theta_correction"), width)
+        for name, length in lengths.items():
             if len(getattr(self, name)) != length:
                 raise ValueError(f"{name} has {len(getattr(self, name))} entries, not {length}")
         if {len(self.transitions.pointers), len(self.features.pointers)} != {pairs + 1}:
             raise ValueError(f"transitions and features must have {pairs} rows")
         if not len(set(self.pair_states)) == max(self.pair_states) + 1 == self.transitions.width:
             raise ValueError("pair_states must name every state, and no other")
+        named = set(zip(self.pair_states, self.pair_actions, strict=True))
+        if len(named) < pairs or max(self.pair_actions) >= len(self.action_labels):
+            raise ValueError("pair_actions must be distinct in each state, and each must have a label")
+        if len(self.state_labels) != self.transitions.width:
+            raise ValueError(
+                f"state_labels has {len(self.state_labels)} entries, not {self.transitions.width}"
+            )
         if len(set(self.columns_kept)) < len(self.columns_kept) or max(self.columns_kept, default=0) >= width:
             raise ValueError("columns_kept must be distinct columns of the features")
         for pair, row in enumerate(self.transitions.rows()):
             if abs(math.fsum(value for _, value in row) - 1) > 1e-6 or min(value for _, value in row) < 0:
                 raise ValueError(f"row {pair} of the transitions is not a probability distribution")
         return self
+
+
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 has no corrections."""
+    vectors = {name: document.get(name) for name in ("q_star", "best_theta")}
+    zeros = {f"{name}_correction": [0.0] * len(x) for name, x in vectors.items() if isinstance(x, list)}
+    return document | zeros | {"version": 2}
 
 
 def read_certificate(path: Path) -> CertificateFile:
@@ -123,11 +147,15 @@ def read_certificate(path: Path) -> CertificateFile:
         raise InputError(f"{path} is cut short or is not JSON: {error}") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"{path} is not a certificate; make one with `lpmdp certify --save`")
+    if document.get("version") == 1:
+        document = _from_version_1(document)
     if (version := document.get("version")) != VERSION:
         advice = (
             "; a newer lpmdp wrote it, so upgrade" if isinstance(version, int) and version > VERSION else ""
         )
-        raise InputError(f"{path} has format version {version!r}, and this lpmdp reads {VERSION}{advice}")
+        raise InputError(
+            f"{path} has format version {version!r}, and this lpmdp reads 1 to {VERSION}{advice}"
+        )
     try:
         return CertificateFile.model_validate(document)
     except ValidationError as error:

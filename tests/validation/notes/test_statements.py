@@ -104,7 +104,7 @@ def test_the_radii_cover_and_shrunken_ones_are_refuted():
     for scale, verdict in ((1, "holds"), (0.2, "violated")):
         scaled = guarantees.ModelError(scale * radii.reward, scale * radii.transition)
         draws = [v.check_radii(MODEL, estimate, scaled, 0.1) for estimate in estimates]
-        assert all(check.verdict != "violated" for draw in draws for check in draw.checks)
+        assert all(c.verdict == ("undecided" if missed(c) else "holds") for d in draws for c in d.checks)
         for name in "(4.28)", "(4.29)":
             assert (
                 v.judge_failure_rate(sum(missed(draw[name]) for draw in draws), 60, 0.05).verdict == verdict

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from lpmdp import guarantees
-from lpmdp.arguments import as_count, as_number
-from lpmdp.bellman import backup
+from lpmdp.arguments import as_count, as_number, require
+from lpmdp.backups import backup
 from lpmdp.intervals import Interval
-from lpmdp.matrices import Array, sup
+from lpmdp.matrices import EPS, Array, sup
 from lpmdp.mdp import MDP
 from lpmdp.sampling import pair_distribution
 from lpmdp.simulator import entry_rewards
 from lpmdp.solvers.evaluation import evaluate_policy
 from lpmdp.solvers.learning.targets import Target, evaluated_policy
-from lpmdp.validation.checks.notes.sides import Findings, at_most, distance, identity, rounding
+from lpmdp.validation.checks.notes.sides import Findings, as_numbers, at_most, distance, identity, rounding
 
 
 def check_sampled_loss(
@@ -35,20 +35,27 @@ def check_sampled_loss(
     >>> check_sampled_loss(coin, [0, 4]).terms
     {'sampled loss': 6.0, 'ideal loss': 5.0, 'variance': 1.0}
     """
+    require("mdp", mdp, MDP)
     q, weights, moves = mdp.by_pair("q", q), pair_distribution(mdp, distribution), mdp.successors
-    values, jitter = Target(mdp, policy, temperature).values(q), as_number("noise", noise, 0) ** 2
+    target = Target(mdp, policy, temperature)
+    values, jitter = target.values(q), as_number("noise", noise, 0) ** 2
     pairs = np.repeat(np.arange(mdp.n_pairs), np.diff(moves.indptr))
     targets, means = entry_rewards(mdp) + mdp.discount * values[moves.indices], backup(mdp, values)
-    error = rounding(mdp, np.concatenate([q, values, targets]))
+    error = rounding(mdp, target.values(np.abs(q)) if policy is not None else values, q)
+    entry_error = error[pairs] + 2 * EPS * np.abs(targets)
 
-    def mean_square(chances: Array, gaps: Array, extra: float) -> Interval:
-        return Interval.around(float((chances * gaps**2).sum()) + extra, error * (2 * sup(gaps) + error))
+    def mean_square(chances: Array, gaps: Array, errors: Array, extra: float) -> Interval:
+        radius = float(chances @ (errors * (2 * np.abs(gaps) + errors)))
+        return Interval.around(float(chances @ gaps**2) + extra, radius, (len(gaps) + 16) * EPS)
 
     chances = weights[pairs] * moves.data
-    sampled, ideal = mean_square(chances, q[pairs] - targets, jitter), mean_square(weights, q - means, 0.0)
-    variance = mean_square(chances, targets - means[pairs], jitter)
-    terms = {"sampled loss": sampled.middle, "ideal loss": ideal.middle, "variance": variance.middle}
-    check = identity("loss bias", "sampled loss = ideal loss + variance", sampled, ideal.plus(variance))
+    sampled = mean_square(chances, q[pairs] - targets, entry_error, jitter)
+    ideal, variance = (
+        mean_square(weights, q - means, error, 0.0),
+        mean_square(chances, targets - means[pairs], entry_error, jitter),
+    )
+    terms = as_numbers(mdp, {"sampled loss": sampled, "ideal loss": ideal, "variance": variance})
+    check = identity(mdp, "loss bias", "sampled loss = ideal loss + variance", sampled, ideal.plus(variance))
     return Findings("The bias of the sampled Bellman loss", terms, (check,))
 
 
@@ -58,11 +65,16 @@ def check_truncation(mdp: MDP, policy: Any, last_step: int) -> Findings:
     >>> check_truncation(MDP([[[1]]], [10], discount=0.5), None, last_step=0)["truncation"].value
     10.0
     """
+    require("mdp", mdp, MDP)
     policy, last_step = mdp.policy_table(evaluated_policy(mdp, policy)), as_count("last_step", last_step, 0)
     target, truth, expected = Target(mdp, policy), evaluate_policy(mdp, policy), mdp.rewards
     for _ in range(last_step):
         expected = backup(mdp, target.values(expected))
-    bias = distance(expected, truth.q, truth.error_bound + mdp.horizon * rounding(mdp, truth.q))
+    bias = distance(
+        expected, truth.q, truth.error_bound + mdp.horizon * sup(target.values(rounding(mdp, truth.v)))
+    )
     bound = guarantees.truncation_bound(mdp.discount, sup(mdp.rewards), last_step)
-    check = at_most("truncation", "|E Y - Q| <= Rmax discount^(T + 1) h", bias, bound)
-    return Findings("Truncated returns", {"bias": bias.middle, "Rmax": sup(mdp.rewards)}, (check,))
+    check = at_most(mdp, "truncation", "|E Y - Q| <= Rmax discount^(T + 1) h", bias, bound)
+    return Findings(
+        "Truncated returns", as_numbers(mdp, {"bias": bias}) | {"Rmax": sup(mdp.rewards)}, (check,)
+    )

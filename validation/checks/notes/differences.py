@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from lpmdp import guarantees
-from lpmdp.bellman import backup, policy_values
+from lpmdp.arguments import require
+from lpmdp.backups import backup, policy_values
 from lpmdp.errors import InputError
 from lpmdp.intervals import Interval
-from lpmdp.matrices import Array
+from lpmdp.matrices import EPS, Array, sup
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
 from lpmdp.solvers.evaluation import evaluate_policy
@@ -18,6 +19,7 @@ from lpmdp.validation.checks.notes.models import model_error, require_comparable
 from lpmdp.validation.checks.notes.sides import (
     Findings,
     Visits,
+    as_numbers,
     at_most,
     identity,
     minus,
@@ -35,11 +37,13 @@ def check_policy_difference(mdp: MDP, policy: Any, other: Any) -> Findings:
     """
     base = evaluate_policy(mdp, policy)
     before, after = start_value(mdp, base), start_value(mdp, evaluate_policy(mdp, other))
-    advantage = Visits(mdp, other).total(base.q - base.v[mdp.pair_states], 2 * base.error_bound)
-    terms = {"J(other)": after.middle, "J(policy)": before.middle, "advantage": advantage.middle}
+    advantage = Visits(mdp, other).total(
+        base.q - base.v[mdp.pair_states], 2 * base.error_bound + EPS * np.abs(base.q)
+    )
+    terms = as_numbers(mdp, {"J(other)": after, "J(policy)": before, "advantage": advantage})
     statement = "J(other) - J(policy) = <d^other, Q - V>"
     return Findings(
-        "Two policies", terms, (identity("Lemma 4.1", statement, minus(after, before), advantage),)
+        "Two policies", terms, (identity(mdp, "Lemma 4.1", statement, minus(after, before), advantage),)
     )
 
 
@@ -53,8 +57,8 @@ def check_model_difference(mdp: MDP, estimate: MDP, policy: Any) -> Findings:
     moves = visits.total(mdp.discount * (estimate.kernel @ values.v - mdp.kernel @ values.v), error)
     terms = {"J(Mhat)": estimated, "J(M)": true, "rewards": rewards, "transitions": moves}
     statement = "J(Mhat) - J(M) = rewards + transitions"
-    check = identity("Lemma 4.2", statement, minus(estimated, true), rewards.plus(moves))
-    return Findings("One policy on two models", _middles(terms), (check,))
+    check = identity(mdp, "Lemma 4.2", statement, minus(estimated, true), rewards.plus(moves))
+    return Findings("One policy on two models", as_numbers(mdp, terms), (check,))
 
 
 def check_finite_difference(
@@ -75,17 +79,21 @@ def check_finite_difference(
         mass, ahead = estimated.occupancy[t], true.v[t + 1]
         terms[f"rewards, step {t + 1}"] = float(mass @ (estimate.rewards - model.rewards))
         terms[f"transitions, step {t + 1}"] = float(mass @ (estimate.kernel @ ahead - model.kernel @ ahead))
-        noise += 4 * (rounding(model, true.v[t : t + 2]) + rounding(estimate, estimated.v[t : t + 2]))
+        errors_by_pair = rounding(model, true.v[t : t + 2]) + rounding(estimate, estimated.v[t : t + 2])
+        noise += 4 * sup(policy_values(model, true.odds[t], errors_by_pair))
     gap = Interval.around(estimated.start_value - true.start_value, noise)
     worst = guarantees.ModelError(*map(max, zip(*errors, strict=True)))
     bound = guarantees.finite_simulation_bound(
         worst, steps, max(float(np.ptp(m.rewards)) for m in true.stages)
     )
+    mdp = true.stages[0]
     checks = (
         identity(
-            "Lemma 4.3", "J(Mhat) - J(M) = the sum over steps", gap, Interval.around(sum(terms.values()))
+            mdp, "Lemma 4.3", "J(Mhat) - J(M) = the sum over steps", gap, Interval.around(sum(terms.values()))
         ),
-        at_most("finite simulation", "|J(Mhat) - J(M)| <= H eR + eP span(R) H (H - 1) / 4", size(gap), bound),
+        at_most(
+            mdp, "finite simulation", "|J(Mhat) - J(M)| <= H eR + eP span(R) H (H - 1) / 4", size(gap), bound
+        ),
     )
     return Findings("One policy on two models, over a finite horizon", terms, checks)
 
@@ -100,19 +108,15 @@ def check_general_difference(mdp: MDP, policy: Any, other: Any, q: Any) -> Findi
 
     J(policy) - mu.V = <d^policy, Q - V> + <d^policy, e>
     """
-    q, odds, visits = mdp.by_pair("q", q), as_policy(mdp, other), Visits(mdp, policy)
-    values, noise = policy_values(mdp, odds, q), rounding(mdp, q)
+    q, odds, visits = require("mdp", mdp, MDP).by_pair("q", q), as_policy(mdp, other), Visits(mdp, policy)
+    values, noise = policy_values(mdp, odds, q), rounding(mdp, policy_values(mdp, odds, np.abs(q)), q)
     true, claimed = (
         start_value(mdp, evaluate_policy(mdp, policy)),
-        Interval.around(float(mdp.start @ values), noise),
+        Interval.around(float(mdp.start @ values), sup(policy_values(mdp, odds, noise))),
     )
     advantage = visits.total(q - values[mdp.pair_states], noise)
     error = visits.total(evaluation_error(mdp, odds, q), noise)
     terms = {"J(policy)": true, "mu.V": claimed, "advantage": advantage, "error": error}
     statement = "J(policy) - mu.V = advantage + error"
-    check = identity("Theorem 4.4", statement, minus(true, claimed), advantage.plus(error))
-    return Findings("Two policies and any table of values", _middles(terms), (check,))
-
-
-def _middles(terms: dict[str, Interval]) -> dict[str, float]:
-    return {name: term.middle for name, term in terms.items()}
+    check = identity(mdp, "Theorem 4.4", statement, minus(true, claimed), advantage.plus(error))
+    return Findings("Two policies and any table of values", as_numbers(mdp, terms), (check,))

@@ -14,7 +14,17 @@ from lpmdp.solvers.evaluation import evaluate_policy
 from lpmdp.solvers.exact import solve
 from lpmdp.transitions import require_same_pairs
 from lpmdp.validation.checks.notes.chance import on_one_draw
-from lpmdp.validation.checks.notes.sides import Findings, at_most, distance, minus, radius, size, start_value
+from lpmdp.validation.checks.notes.sides import (
+    Findings,
+    as_numbers,
+    at_most,
+    distance,
+    loss_range,
+    minus,
+    radius,
+    size,
+    start_value,
+)
 
 
 def require_comparable(mdp: MDP, estimate: MDP, discounted: bool = True) -> None:
@@ -54,7 +64,7 @@ def check_simulation(mdp: MDP, estimate: MDP, policy: Any = None) -> Findings:
     policy = planned.policy if policy is None else policy
     true, estimated = evaluate_policy(mdp, policy), evaluate_policy(estimate, policy)
     optimum, achieved, expected = (start_value(mdp, values) for values in (best, true, estimated))
-    loss, opt = minus(optimum, achieved), minus(start_value(mdp, planned), expected)
+    loss, opt = loss_range(best, policy), loss_range(planned, policy)
     best_gap = size(minus(optimum, start_value(mdp, evaluate_policy(estimate, best.policy))))
     own_gap = size(minus(achieved, expected))
     parts = best_gap.plus(own_gap).plus(opt)
@@ -62,17 +72,14 @@ def check_simulation(mdp: MDP, estimate: MDP, policy: Any = None) -> Findings:
     policy_gap = distance(estimated.q, true.q, estimated.error_bound + true.error_bound)
     optimal_gap = distance(planned.q, best.q, planned.error_bound + best.error_bound)
     checks = (
-        at_most("Theorem 4.1", "loss <= gap(pi*) + gap(policy) + opt", loss, parts.middle, radius(parts)),
-        at_most("Theorem 4.2", "|Q^policy on Mhat - on M| <= Esim", policy_gap, bound),
-        at_most("Theorem 4.3", "|Q* on Mhat - on M| <= Esim", optimal_gap, bound),
-        at_most("(4.18)", "loss <= 2 Esim + opt", loss, 2 * bound + opt.middle, radius(opt)),
+        at_most(
+            mdp, "Theorem 4.1", "loss <= gap(pi*) + gap(policy) + opt", loss, parts.middle, radius(parts)
+        ),
+        at_most(mdp, "Theorem 4.2", "|Q^policy on Mhat - on M| <= Esim", policy_gap, bound),
+        at_most(mdp, "Theorem 4.3", "|Q* on Mhat - on M| <= Esim", optimal_gap, bound),
+        at_most(mdp, "(4.18)", "loss <= 2 Esim + opt", loss, 2 * bound + opt.middle, radius(opt)),
     )
-    terms = {
-        "loss": loss.middle,
-        "gap(pi*)": best_gap.middle,
-        "gap(policy)": own_gap.middle,
-        "opt": opt.middle,
-    }
+    terms = as_numbers(mdp, {"loss": loss, "gap(pi*)": best_gap, "gap(policy)": own_gap, "opt": opt})
     terms |= {"eR": error.reward, "eP": error.transition, "Esim": bound}
     return Findings("Planning on an estimated model", terms, checks)
 
@@ -80,14 +87,12 @@ def check_simulation(mdp: MDP, estimate: MDP, policy: Any = None) -> Findings:
 def check_radii(mdp: MDP, estimate: MDP, radii: ModelError, delta: float = 0.05) -> Findings:
     """(4.28) and (4.29) on one draw, for radii from `confidence_radii`. A miss is `undecided`."""
     error, delta = model_error(mdp, estimate), guarantees.as_delta(delta)
-    noise = EPS * (mdp.branching + 4)
-    rewards, moves = (
-        Interval.around(error.reward, noise * sup(mdp.rewards)),
-        Interval.around(error.transition, noise),
-    )
+    noise, radii = EPS * (mdp.branching + 4), guarantees.as_model_error("radii", radii)
+    rewards = Interval.around(error.reward, noise * sup(mdp.rewards * (estimate.rewards != mdp.rewards)))
+    moves = Interval.around(error.transition, noise)
     checks = (
-        at_most("(4.28)", "eR <= its radius", rewards, radii.reward),
-        at_most("(4.29)", "eP <= its radius", moves, radii.transition),
+        at_most(mdp, "(4.28)", "eR <= its radius", rewards, radii.reward),
+        at_most(mdp, "(4.29)", "eP <= its radius", moves, radii.transition),
     )
     terms = {"eR": error.reward, "eP": error.transition}
     return Findings("Hoeffding's radii", terms, tuple(on_one_draw(check, delta / 2) for check in checks))

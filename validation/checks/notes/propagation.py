@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from lpmdp import guarantees
-from lpmdp.bellman import backup, policy_values, state_values
+from lpmdp.arguments import require
+from lpmdp.backups import backup, policy_values, state_values
 from lpmdp.errors import InputError
 from lpmdp.intervals import Interval
 from lpmdp.matrices import Array, sup
@@ -19,7 +20,15 @@ from lpmdp.solvers.exact import Solution, solve
 from lpmdp.solvers.learning.targets import Target
 from lpmdp.validation.checks.notes.chance import on_one_draw
 from lpmdp.validation.checks.notes.models import model_error
-from lpmdp.validation.checks.notes.sides import Findings, at_most, distance, rounding
+from lpmdp.validation.checks.notes.sides import (
+    Findings,
+    as_numbers,
+    at_most,
+    distance,
+    loss_range,
+    radius,
+    rounding,
+)
 from lpmdp.validation.verdicts import Check, Verdict, not_applicable
 
 
@@ -48,7 +57,7 @@ class ErrorTrace:
         if self._ends:
             values = self.target.values(self._ends[-1])
             self.errors.append(sup(q - backup(self.mdp, values)))
-            self._noise = max(self._noise, rounding(self.mdp, np.array([sup(values), sup(q)])))
+            self._noise = max(self._noise, sup(rounding(self.mdp, values, q)))
         self._ends[1:] = [q]
 
     def findings(self) -> Findings:
@@ -62,10 +71,15 @@ class ErrorTrace:
         reach = sup(first) + mdp.horizon * (sup(mdp.rewards) + entropy)
         coarse = guarantees.propagation_bound(mdp.discount, rounds, largest.middle, reach)
         checks = (
-            at_most("(4.32)", "|Q_K - Q*| <= discounted errors + start", error, carried + forgotten, noise),
-            at_most("(4.33)", "|Q_K - Q*| <= the same, from the largest error", error, coarse, noise),
+            at_most(
+                mdp, "(4.32)", "|Q_K - Q*| <= discounted errors + start", error, carried + forgotten, noise
+            ),
+            at_most(mdp, "(4.33)", "|Q_K - Q*| <= the same, from the largest error", error, coarse, noise),
         )
-        terms = {"largest error": largest.middle, "discounted errors": carried, "start": forgotten}
+        terms = as_numbers(
+            mdp, {"largest error": largest, "discounted errors": Interval.around(carried, noise)}
+        )
+        terms["start"] = forgotten
         return Findings("Error propagation", terms, checks)
 
     def check_reused(self, estimate: MDP) -> Check:
@@ -87,7 +101,7 @@ class ErrorTrace:
         if self._ends[0].any() or self.target.temperature:
             reason = "This bound is for the hard backup, from Q_0 = 0."
             return not_applicable("round error", statement, Verdict.PREMISE_UNMET, largest, reason)
-        return at_most("round error", statement, largest, bound)
+        return at_most(self.mdp, "round error", statement, largest, bound)
 
     def _largest(self) -> Interval:
         if not self.errors:
@@ -107,7 +121,7 @@ def check_propagation(
     10.0
     """
     trace = ErrorTrace(mdp, policy, temperature)
-    for q in iterates:
+    for q in require("iterates", iterates, Iterable):
         trace(q)
     return trace.findings()
 
@@ -117,14 +131,16 @@ def check_greedy_loss(mdp: MDP, q: Any, policy: Any = None) -> Findings:
 
     The shortfall is the most by which the policy's mean of Q is below its maximum: 0 for the greedy one.
     """
-    q = mdp.by_pair("q", q)
+    q = require("mdp", mdp, MDP).by_pair("q", q)
     policy = greedy_policy(mdp, q) if policy is None else policy
-    best, values = solve(mdp), evaluate_policy(mdp, policy)
-    loss, q_error = distance(best.v, values.v, best.error_bound + values.error_bound), sup(q - best.q)
+    best = solve(mdp)
+    loss, q_range = loss_range(best, policy, in_any_state=True), distance(q, best.q, best.error_bound)
     shortfall = float(
         policy_values(mdp, as_policy(mdp, policy), state_values(mdp, q)[mdp.pair_states] - q).max()
     )
-    bound = guarantees.greedy_loss_bound(mdp.discount, q_error) + mdp.horizon * shortfall
+    bound = guarantees.greedy_loss_bound(mdp.discount, max(q_range.middle, 0.0)) + mdp.horizon * shortfall
     statement = "max (V* - V) <= 2 h |Q - Q*|" + (" + h shortfall" if shortfall else "")
-    check = at_most("greedy loss", statement, loss, bound, 2 * mdp.horizon * best.error_bound)
-    return Findings("The greedy policy", {"|Q - Q*|": q_error, "shortfall": shortfall}, (check,))
+    check = at_most(mdp, "greedy loss", statement, loss, bound, 2 * mdp.horizon * radius(q_range))
+    return Findings(
+        "The greedy policy", as_numbers(mdp, {"|Q - Q*|": q_range}) | {"shortfall": shortfall}, (check,)
+    )

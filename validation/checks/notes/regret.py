@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lpmdp import guarantees
-from lpmdp.arguments import as_floats, as_positive, as_vector
-from lpmdp.bellman import policy_values, reduce_actions
+from lpmdp.arguments import as_floats, as_positive, as_vector, require
+from lpmdp.backups import policy_values, reduce_actions
 from lpmdp.errors import InputError
 from lpmdp.intervals import Interval
 from lpmdp.matrices import EPS, Array, sup
@@ -21,6 +21,7 @@ from lpmdp.validation.checks.notes.differences import evaluation_error
 from lpmdp.validation.checks.notes.sides import (
     Findings,
     Visits,
+    as_numbers,
     at_most,
     identity,
     minus,
@@ -53,11 +54,12 @@ def check_mirror_descent(gains: Any, step_size: float | None = None) -> Findings
         else as_positive("step_size", step_size)
     )
     table -= table.max(axis=1, keepdims=True)
-    points = SoftIteration(MDP(np.ones((1, actions, 1)), np.zeros((1, actions)), 0.0), table, step).policies
+    mdp = MDP(np.ones((1, actions, 1)), np.zeros((1, actions)), 0.0)
+    points = SoftIteration(mdp, table, step).policies
     regret = float(table.sum(axis=0).max() - (table * points).sum())
     left = Interval.around(regret, EPS * (rounds + actions) * rounds * span)
     bound = guarantees.mirror_regret_bound(actions, rounds, span, step)
-    check = at_most("Theorem 4.5", "regret <= ln A / alpha + alpha W^2 (K + 1) / 8", left, bound)
+    check = at_most(mdp, "Theorem 4.5", "regret <= ln A / alpha + alpha W^2 (K + 1) / 8", left, bound)
     return Findings("Mirror descent", {"W": span, "step size": step}, (check,))
 
 
@@ -79,7 +81,7 @@ def check_regret(mdp: MDP, run: SoftIteration, distribution: Any = None) -> Find
     C is the coverage of pi* and of every pi_k by `distribution` (rho; None is uniform), ebar the largest
     root mean square of an e_k under it, and W the largest span of a Q_k over the actions of one state.
     """
-    require_same_pairs(mdp, run.space, "the model and the run")
+    require_same_pairs(mdp, require("run", run, SoftIteration).space, "the model and the run")
     rounds, best = len(run.estimates), solve(mdp)
     sums, coverage, error = _decompose(mdp, run, best.policy, pair_distribution(mdp, distribution))
     (regret, a, b, c), slack = sums, sum(map(radius, sums))
@@ -93,12 +95,12 @@ def check_regret(mdp: MDP, run: SoftIteration, distribution: Any = None) -> Find
 
     def if_covered(name: str, statement: str, left: Interval, bound: float, noise: float = slack) -> Check:
         if coverage < math.inf:
-            return at_most(name, statement, left, bound, noise)
+            return at_most(mdp, name, statement, left, bound, noise)
         reason = "The distribution misses a pair that one of the policies visits, so C is infinite."
         return not_applicable(name, statement, Verdict.PREMISE_UNMET, left, reason)
 
     checks = (
-        identity("(4.37)", "Regret = (a) + (b) - (c)", regret, minus(a.plus(b), c)),
+        identity(mdp, "(4.37)", "Regret = (a) + (b) - (c)", regret, minus(a.plus(b), c)),
         if_covered("coverage", "h <= C", Interval.around(mdp.horizon, 1e-9 * mdp.horizon), coverage, 0.0),
         if_covered(
             "(4.38)",
@@ -109,10 +111,10 @@ def check_regret(mdp: MDP, run: SoftIteration, distribution: Any = None) -> Find
         if_covered(
             "net error", "|(b) - (c)| <= (K + 1) min(C, sqrt(2 h C)) ebar", size(minus(b, c)), evaluating
         ),
-        at_most("(4.39)", "(a) <= h (ln A / alpha + alpha W^2 (K + 1) / 8)", a, planning),
+        at_most(mdp, "(4.39)", "(a) <= h (ln A / alpha + alpha W^2 (K + 1) / 8)", a, planning),
         if_covered("(4.40)", "Regret <= the bounds on (a) and on |(b) - (c)|", regret, planning + evaluating),
     )
-    terms = {name: term.middle for name, term in zip(("Regret", "(a)", "(b)", "(c)"), sums, strict=True)}
+    terms = as_numbers(mdp, dict(zip(("Regret", "(a)", "(b)", "(c)"), sums, strict=True)))
     return Findings("Soft policy iteration", terms | {"C": coverage, "ebar": error, "W": span}, checks)
 
 
@@ -121,7 +123,8 @@ def _decompose(mdp: MDP, run: SoftIteration, best: Array, rho: Array) -> tuple[l
     optimum, ideal = start_value(mdp, evaluate_policy(mdp, best)), Visits(mdp, best)
     sums, peak, error = [Interval(0.0, 0.0)] * 4, ideal.mass, 0.0
     for odds, q in zip(run.policies, run.estimates, strict=True):
-        policy, noise, gaps = mdp.policy_table(odds), rounding(mdp, q), evaluation_error(mdp, odds, q)
+        policy, gaps = mdp.policy_table(odds), evaluation_error(mdp, odds, q)
+        noise = rounding(mdp, policy_values(mdp, odds, np.abs(q)), q)
         own = Visits(mdp, policy)
         terms = (
             minus(optimum, start_value(mdp, evaluate_policy(mdp, policy))),

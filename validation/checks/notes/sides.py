@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.bellman import backup_rounding, reduce_actions
+from lpmdp.backups import policy_values, reduce_actions
 from lpmdp.intervals import Interval
 from lpmdp.matrices import EPS, Array, sup
 from lpmdp.mdp import MDP
+from lpmdp.policies import as_policy
+from lpmdp.scales import negligible_error, reward_resolution
 from lpmdp.solvers.evaluation import Evaluation
 from lpmdp.solvers.exact import Solution
+from lpmdp.solvers.losses import state_losses
 from lpmdp.solvers.visits import occupancy
 from lpmdp.validation.display import Displayed, Heading, Part, Table, check_parts
 from lpmdp.validation.verdicts import Check, judge_identity, judge_inequality
@@ -44,27 +47,42 @@ class Visits:
     """A policy's occupancy measure, with a bound on its error in the L1 norm from its residual."""
 
     def __init__(self, mdp: MDP, policy: Any) -> None:
-        self.mass = occupancy(mdp, policy)
+        self.mdp, self.policy, self.mass = mdp, as_policy(mdp, policy), occupancy(mdp, policy)
         self.by_state = reduce_actions(mdp, np.add, self.mass)
         # Capped at the accuracy that `occupancy` promises, so that a wrong measure cannot excuse itself.
         left = float(np.abs(mdp.start + mdp.discount * (self.mass @ mdp.kernel) - self.by_state).sum())
         self.error = mdp.horizon * (min(left, 2e-11 * mdp.horizon) + 8 * EPS * mdp.horizon)
 
-    def total(self, values: Array, error: float) -> Interval:
-        """<d, f>, for an f by pair that is known to within `error`."""
-        radius = self.error * sup(values) + float(self.mass.sum()) * error
-        return Interval.around(float(self.mass @ values), radius)
+    def total(self, values: Array, error: Array | float) -> Interval:
+        """<d, f>, for an f by pair that is known to within `error`. Pairs never visited add no error."""
+        largest = sup(policy_values(self.mdp, self.policy, np.abs(values)))
+        return Interval.around(
+            float(self.mass @ values), self.error * largest + float((self.mass * error).sum())
+        )
 
 
-def rounding(mdp: MDP, values: Array) -> float:
-    """A bound on the rounding of a backup of these values, with a mean over actions and a difference."""
-    size = sup(values) + sup(mdp.rewards)
-    return backup_rounding(mdp, size, size, 0.0) + (EPS * mdp.n_actions + mdp.row_defect) * size
+def rounding(mdp: MDP, values: Array, q: Array | float = 0.0) -> Array:
+    """By pair, a bound on the rounding of a backup of state values, a mean over actions, and Q taken away."""
+    share = EPS * (mdp.branching / 2 + mdp.n_actions + 4) + mdp.row_defect
+    return np.asarray(share * (sup(values) + np.abs(mdp.rewards) + np.abs(q)))
 
 
 def start_value(mdp: MDP, values: Evaluation | Solution) -> Interval:
     """J: the mean value over the start distribution."""
     return Interval.around(float(mdp.start @ values.v), values.error_bound + 16 * EPS * sup(values.v))
+
+
+def loss_range(optimum: Solution, policy: Any, in_any_state: bool = False) -> Interval:
+    """J(pi*) - J(policy), or the largest loss in any state."""
+    mdp, losses = optimum.mdp, state_losses(optimum, policy)
+    share = 64 * EPS * mdp.horizon
+    error = min(share * sup(optimum.v), 1e-8 * reward_resolution(mdp)) + share * sup(losses)
+    return Interval.around(float(losses.max() if in_any_state else mdp.start @ losses), error)
+
+
+def as_numbers(mdp: MDP, terms: dict[str, Interval]) -> dict[str, float]:
+    """Terms as numbers. One that numerical error leaves unknown is NaN."""
+    return {name: term.estimate(2 * negligible_error(mdp)) for name, term in terms.items()}
 
 
 def minus(first: Interval, second: Interval) -> Interval:
@@ -83,15 +101,18 @@ def radius(value: Interval) -> float:
 
 
 def distance(first: Array, second: Array, error: float) -> Interval:
-    """|first - second|_inf, where the two together are known to within `error`."""
-    return Interval.around(sup(first - second), error)
+    """|first - second|_inf, where the two together are known to within `error` and their own rounding."""
+    gaps, errors = np.abs(first - second), error + EPS * (np.abs(first) + np.abs(second))
+    return Interval(float((gaps - errors).max()), float((gaps + errors).max()))
 
 
-def identity(name: str, statement: str, left: Interval, right: Interval) -> Check:
+def identity(mdp: MDP, name: str, statement: str, left: Interval, right: Interval) -> Check:
     """Check left = right, to the numerical error of the two sides."""
-    return judge_identity(name, statement, left.middle, right.middle, radius(left) + radius(right))
+    tolerance = radius(left) + radius(right)
+    return judge_identity(name, statement, left.middle, right.middle, tolerance, negligible_error(mdp))
 
 
-def at_most(name: str, statement: str, left: Interval, bound: float, error: float = 0.0) -> Check:
+def at_most(mdp: MDP, name: str, statement: str, left: Interval, bound: float, error: float = 0.0) -> Check:
     """Check left <= bound. The bound's own error is taken to be `error` plus that of the left side."""
-    return judge_inequality(name, statement, left, Interval.around(bound, error + radius(left)))
+    right = Interval.around(bound, error + radius(left))
+    return judge_inequality(name, statement, left, right, negligible_error(mdp))
