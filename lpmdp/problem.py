@@ -18,6 +18,7 @@ from lpmdp.arguments import (
     owned,
     require,
 )
+from lpmdp.backups import backup, state_values
 from lpmdp.errors import InputError
 from lpmdp.intervals import Interval
 from lpmdp.matrices import EPS, Array, Matrix, frozen
@@ -139,8 +140,13 @@ class Problem:
 
     def residual(self, theta: Any) -> float:
         """J_p(theta) = |F Q - Q|_pw with Q = features @ theta."""
-        q = precise_product(self.features, self.as_theta("theta", theta))
-        return self.norm(precise_residual(self.mdp, q, self.temperature).high)
+        mdp, theta = self.mdp, self.as_theta("theta", theta)
+        q = self.features @ theta
+        value = self.norm(backup(mdp, state_values(mdp, q, self.temperature)) - q)
+        size = max(self.features.max(), -self.features.min()) * np.abs(theta).sum() + self.temperature
+        if EPS * (len(theta) + mdp.branching + mdp.n_actions) * size <= 1e-10 * value:
+            return value
+        return self.norm(precise_residual(mdp, precise_product(self.features, theta), self.temperature).high)
 
 
 def pair_features(mdp: MDP, features: Any) -> Matrix:

@@ -10,10 +10,11 @@ import numpy as np
 from lpmdp.arguments import as_choice, as_count, as_positive, require
 from lpmdp.backups import backup, state_values
 from lpmdp.errors import InputError, NumericalError
-from lpmdp.matrices import Array, sup
+from lpmdp.matrices import EPS, Array, sup
 from lpmdp.norms import norm
 from lpmdp.precise_backups import LocalModel, local_model
 from lpmdp.problem import Problem
+from lpmdp.scales import is_coarse
 from lpmdp.solvers.exact import solve
 from lpmdp.solvers.projection.projector import CVXPY_ROWS, METHODS, Projection, Projector
 from lpmdp.solvers.pvi_diagnosis import Diagnosis, Monitor
@@ -47,8 +48,12 @@ class History:
         measure = sup if as_choice("norm", norm, ("sup", "weighted")) == "sup" else self.problem.norm
         if len(self.thetas) <= len(self):
             raise InputError(f"only the first {len(self.thetas)} iterates were kept; run fewer steps")
-        optimum = solve(self.problem.mdp, self.problem.temperature).q
-        return np.array([measure(self.problem.features @ theta - optimum) for theta in self.thetas])
+        problem, optimum = self.problem, solve(self.problem.mdp, self.problem.temperature)
+        if is_coarse(problem.mdp, problem.temperature, EPS * sup(optimum.q)):
+            errors = ((precise_product(problem.features, x) - optimum.refined.q).high for x in self.thetas)
+        else:
+            errors = (problem.features @ theta - optimum.q for theta in self.thetas)
+        return np.array([measure(error) for error in errors])
 
 
 @dataclass(frozen=True, eq=False)

@@ -183,7 +183,7 @@ def test_a_real_error_is_never_exact_and_keeps_its_verdict(plain, basis, change,
     found = v.certify(Problem(mdp, basis(mdp), p=1000), starts=4)
     right = s.project(s.solve(plain, 1).q, basis(plain), 1000).distance
     assert found.refined.verdict == "holds" and found.best_error == approx((right, right), rel=2e-3)
-    assert found.residual == found.problem.residual(found.theta)
+    assert found.residual == approx(found.problem.residual(found.theta), rel=1e-9)
     greedy = mdp.table(found.problem.features @ found.theta).argmax(axis=1)
     loss = (s.solve(plain).v - s.evaluate_policy(plain, greedy).v).max()
     assert found.greedy_loss == approx(loss, rel=1e-3, abs=1e-6)

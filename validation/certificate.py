@@ -14,7 +14,6 @@ from lpmdp.errors import InputError
 from lpmdp.intervals import Interval
 from lpmdp.matrices import Array, Seed, sup
 from lpmdp.problem import Problem
-from lpmdp.scales import negligible_error
 from lpmdp.solvers.losses import state_losses
 from lpmdp.solvers.projection.projector import Projection, Projector
 from lpmdp.solvers.residual.minimize import METHODS, Minimum, minimize_residual
@@ -157,11 +156,10 @@ def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> 
         bounds.refined_constants(mdp, problem.weights, problem.p)[1],
     )
 
-    def known(value: float, ends: Interval = evidence.error) -> float:
-        """A figure, unless the quantity that it rests on is lost in rounding."""
-        return math.nan if math.isnan(ends.estimate(negligible_error(mdp, problem.temperature))) else value
+    def size(vector: Twofold) -> float:
+        return truth.known(problem.norm(vector.high), vector)
 
-    error, best_error = known(problem.norm(misfit.error.high)), truth.best_error.estimate()
+    error, best_error = size(misfit.error), truth.best_error.estimate()
     advice = regime_advice(problem, rate.middle), premise_advice(minimum)
 
     def judge(name: str, statement: str, factor: Interval | None, left: Interval, value: float) -> Check:
@@ -188,7 +186,7 @@ def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> 
             "distance to best fit <= (1 + C) E",
             constant and constant.plus(Interval(1.0, 1.0)),
             evidence.distance_to_best,
-            known(problem.norm((misfit.error - truth.best_misfit.error).high)),
+            size(misfit.error - truth.best_misfit.error),
         ),
         judge("Refined bound", "error <= Cref E", refined, evidence.error, error),
         threshold=bounds.threshold(mdp.discount, problem.weights),
@@ -196,10 +194,10 @@ def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> 
         constant=constant.middle if constant else math.inf,
         refined_constant=refined.middle,
         error=error,
-        sup_error=known(sup(misfit.error.high)),
-        centred_error=known(_centred_error(problem, misfit.error)),
-        residual=known(problem.norm(misfit.residual.high), evidence.residual),
-        best_residual=known(problem.norm(truth.best_misfit.residual.high), evidence.best_residual),
+        sup_error=truth.known(sup(misfit.error.high), misfit.error),
+        centred_error=truth.known(_centred_error(problem, misfit.error), misfit.error),
+        residual=size(misfit.residual),
+        best_residual=size(truth.best_misfit.residual),
         ratio=over_best(error),
         zero_ratio=over_best(problem.norm(truth.q)),
         greedy_loss=greedy_loss,

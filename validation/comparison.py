@@ -40,7 +40,11 @@ class MethodResult(NamedTuple):
 def measure(truth: GroundTruth, method: str, status: str, theta: Array) -> MethodResult:
     """The error, the residual and the policies' losses of one theta."""
     problem, (error, residual) = truth.problem, truth.misfit(theta)
-    figures = problem.norm(error.high), sup(error.high), problem.norm(residual.high)
+    figures = (
+        truth.known(problem.norm(error.high), error),
+        truth.known(sup(error.high), error),
+        truth.known(problem.norm(residual.high), residual),
+    )
     return MethodResult(method, status, *figures, *policy_losses(truth, problem.features @ theta), theta)
 
 

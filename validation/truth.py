@@ -4,6 +4,7 @@ No solver's word is taken: Q* is enclosed from its residual, and the best error 
 it is done in twice the precision, so that an offset, a penalty or a large theta does not widen the intervals.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from lpmdp.matrices import EPS, Array, product_sizes, sup
 from lpmdp.mdp import MDP
 from lpmdp.precise_backups import enclose_optimum, precise_residual
 from lpmdp.problem import Problem
-from lpmdp.scales import reward_resolution
+from lpmdp.scales import negligible_error, reward_resolution
 from lpmdp.solvers.exact import Solution, solve
 from lpmdp.solvers.projection.projector import Projection, Projector
 from lpmdp.twofold import Twofold, precise_product
@@ -82,6 +83,11 @@ class GroundTruth:
         """The error and the residual of a coefficient vector."""
         problem, q = self.problem, precise_product(self.problem.features, theta)
         return Misfit(q - self.optimum.q, precise_residual(problem.mdp, q, problem.temperature))
+
+    def known(self, figure: float, vector: Twofold) -> float:
+        """A figure that was computed from a vector, or NaN if rounding leaves it no three digits."""
+        negligible = negligible_error(self.problem.mdp, self.problem.temperature)
+        return figure if sup(vector.error) <= 1e-3 * figure + negligible else math.nan
 
     @cached_property
     def best_misfit(self) -> Misfit:

@@ -21,6 +21,7 @@ from lpmdp.problem import pair_features
 from lpmdp.span import Span
 
 REGRESSORS = ("kernel", "neural")
+_MOST_REPEATS = 5000
 
 # From the mean target of each pair: the fitted Q by pair, and theta if the class is linear.
 Fit = Callable[[Array], tuple[Array, Array | None]]
@@ -64,16 +65,31 @@ class FunctionClass:
 
     def _regress(self, inputs: Matrix, targets: Array, weights: Array) -> Array:
         from sklearn.exceptions import ConvergenceWarning
-        from sklearn.utils.validation import has_fit_parameter
 
         model: Any = self.regressor
         centre, scale = standard_units(targets) if self.standardise else (0.0, 1.0)
-        options = {"sample_weight": weights} if has_fit_parameter(model, "sample_weight") else {}
+        options = {name: weights} if (name := _weight_keyword(model)) else {}
+        if not options and weights.min() < weights.max():
+            # Rows are repeated instead, in proportion to their counts where there would be too many.
+            share = min(1.0, max(_MOST_REPEATS, 10 * len(weights)) / weights.sum())
+            rows = np.repeat(np.arange(len(weights)), np.maximum(np.rint(share * weights), 1).astype(int))
+            inputs, targets = take_rows(inputs, rows), targets[rows]
         with warnings.catch_warnings(), library_failures("fitting the regressor"):
             if self.standardise:  # the ready-made network trains a little each round, by design
                 warnings.simplefilter("ignore", ConvergenceWarning)
             model.fit(model_inputs(model, inputs), (targets - centre) / scale, **options)
         return centre + scale * predict(model, self.features)
+
+
+def _weight_keyword(model: Any) -> str | None:
+    """The keyword by which a regressor, or the last step of a pipeline, takes sample weights."""
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import has_fit_parameter
+
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        return (keyword := _weight_keyword(last)) and f"{name}__{keyword}"
+    return "sample_weight" if has_fit_parameter(model, "sample_weight") else None
 
 
 def _linear_fit(inputs: Matrix, weights: Array, p: float) -> Callable[[Array], Array]:

@@ -248,3 +248,15 @@ def test_finite_horizon_planning_beats_every_sequence_of_policies():
     )
     with pytest.raises(InputError, match="2 policies for a horizon of 3"):
         evaluate_finite_horizon(stages, [None, None])
+
+
+@pytest.mark.parametrize("kind", ["pipeline", "no weights"])
+def test_every_regressor_weighs_pairs_by_their_samples(kind):
+    from sklearn.neighbors import KNeighborsRegressor
+    from sklearn.pipeline import make_pipeline
+
+    from lpmdp import Transitions
+
+    data = Transitions.from_arrays([0] * 10, [0] * 9 + [1], [1.0] * 9 + [0.0], [0] * 10)
+    regressor = make_pipeline(LinearRegression()) if kind == "pipeline" else KNeighborsRegressor(10)
+    assert fitted_q_iteration(data, 0.0, 1, np.ones(2), regressor).q == pytest.approx([0.9, 0.9])
