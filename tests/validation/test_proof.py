@@ -45,8 +45,9 @@ def test_honest_certificates_are_proved_and_read_back_exactly(problem, tmp_path)
     assert json.loads(path.read_text())["theta"] == certificate.theta.tolist()
 
 
-def test_a_file_of_format_version_1_is_still_proved():
-    assert verify(Path(__file__).parent / "stored" / "certificate-v1.json").outcome == "proved"
+@pytest.mark.parametrize("name", ["certificate-v1", "certificate-v1-exact", "certificate-v2"])
+def test_files_of_every_format_version_are_still_proved(name):
+    assert verify(Path(__file__).parent / "stored" / f"{name}.json").outcome == "proved"
 
 
 @pytest.mark.parametrize(

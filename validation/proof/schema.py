@@ -130,7 +130,9 @@ class CertificateFile(_Strict):
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 has no corrections."""
+    """Version 1 has no corrections, and its rounding level has another definition, so it is derived anew."""
+    if isinstance(claims := document.get("claims"), dict) and claims.get("refined") == "exact":
+        document = document | {"claims": claims | {"rounding_level": None}}
     vectors = {name: document.get(name) for name in ("q_star", "best_theta")}
     zeros = {f"{name}_correction": [0.0] * len(x) for name, x in vectors.items() if isinstance(x, list)}
     return document | zeros | {"version": 2}
