@@ -77,10 +77,8 @@ class Derivation:
     def _figures(self) -> Iterator[Finding]:
         exact, claims, rate = self.exact, self.claims, self.rate
         misses = (abs(a - b) - 1e-9 * abs(b) for a, b in zip(exact.stored, exact.backed_up, strict=True))
-        missed, allowed = (
-            largest(misses).max(0) + abs(exact.q_error),
-            1e-6 * (exact.largest_value() + self.attained),
-        )
+        missed = largest(misses).max(0)
+        allowed = 1e-6 * exact.largest_value() + exact.q_error.upper()
         yield _finding("the stored Q* is the fixed point", missed <= allowed, False, missed)
         for name in "error", "best_error", "residual", "best_residual", "rate", "refined_constant":
             yield _in_range(name, getattr(self, name), getattr(claims, name))
