@@ -5,10 +5,10 @@ import tempfile
 from benchmarks.baselines import lbfgs_on_log_residual, plain_projection, scaled_norm, soft_value_iteration
 from benchmarks.timing import Row, best_time
 from lpmdp.validation import read_results
-from lpmdp.validation.batch.jobs import Workshop
-from lpmdp.validation.batch.plan import Plan
-from lpmdp.validation.batch.runner import run_jobs
-from lpmdp.validation.batch.study import read_study
+from lpmdp.validation.studies.plan import Plan
+from lpmdp.validation.studies.rows import Workshop
+from lpmdp.validation.studies.runner import run_jobs
+from lpmdp.validation.studies.study_file import read_study
 
 STUDY = {
     "instances": 300,

@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lpmdp import backups
-from lpmdp.arguments import as_temperature, require
-from lpmdp.matrices import EPS, Array
+from lpmdp._arguments.checks import as_temperature, require
+from lpmdp._bellman import backups
+from lpmdp._bellman.precise_backups import enclose_optimum, precise_values
+from lpmdp._numerics.matrices import EPS
+from lpmdp._numerics.twofold import Twofold
 from lpmdp.mdp import MDP
-from lpmdp.precise_backups import enclose_optimum, precise_values
-from lpmdp.twofold import Twofold
+from lpmdp.typing import Array
 
 
 def _checked(mdp: MDP, q: ArrayLike, temperature: float) -> tuple[Array, float]:

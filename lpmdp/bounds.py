@@ -5,11 +5,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lpmdp.arguments import as_discount, as_exponent, as_number, as_vector, as_weights, require
-from lpmdp.backups import reduce_actions
-from lpmdp.intervals import Interval
-from lpmdp.matrices import EPS, Array
+from lpmdp._arguments.checks import as_discount, as_exponent, as_number, as_vector, as_weights, require
+from lpmdp._bellman.backups import reduce_actions
+from lpmdp._numerics.intervals import Interval
+from lpmdp._numerics.matrices import EPS
 from lpmdp.mdp import MDP
+from lpmdp.typing import Array
 
 
 def _log_spread(weights: ArrayLike) -> float:

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from lpmdp import features
-from lpmdp.arguments import as_count, as_generator, as_number
+from lpmdp._arguments.checks import as_count, as_generator, as_number
+from lpmdp._arguments.limits import check_size
+from lpmdp._model_data import Labels, ModelData, from_rows
 from lpmdp.errors import InputError
-from lpmdp.formats.data import Labels, ModelData, from_rows
-from lpmdp.limits import check_size
-from lpmdp.matrices import Indices, Seed
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
+from lpmdp.typing import Indices, Seed
 
 SHOWCASE_SEED = 24
 

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lpmdp.arguments import as_count, as_features, as_generator, as_number, as_positive, require
+from lpmdp._arguments.checks import as_count, as_features, as_generator, as_number, as_positive, require
+from lpmdp._arguments.limits import check_size
+from lpmdp._numerics.matrices import dense
+from lpmdp._numerics.span import Span
 from lpmdp.errors import InputError, library_failures
-from lpmdp.limits import check_size
-from lpmdp.matrices import Array, Indices, Matrix, Seed, dense
 from lpmdp.mdp import MDP
-from lpmdp.span import Span
+from lpmdp.typing import Array, Indices, Matrix, Seed
 
 
 def _shape(mdp: MDP, count: int) -> tuple[int, int]:

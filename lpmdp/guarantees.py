@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from lpmdp.arguments import as_count, as_discount, as_number, as_positive
+from lpmdp._arguments.checks import as_count, as_discount, as_number, as_positive
 from lpmdp.errors import InputError
 
 

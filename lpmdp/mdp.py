@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lpmdp.arguments import as_discount, as_distribution, as_floats, as_vector, as_weights
+from lpmdp._arguments.checks import as_discount, as_distribution, as_floats, as_vector, as_weights, frozen
+from lpmdp._arguments.limits import check_size
+from lpmdp._model_data import Labels, ModelData, group_means
+from lpmdp._numerics.matrices import EPS, dense, fastest_form, sup
 from lpmdp.errors import InputError
-from lpmdp.formats.arrays import from_arrays, from_quantecon
-from lpmdp.formats.data import Labels, ModelData, group_means
-from lpmdp.limits import check_size
-from lpmdp.matrices import EPS, Array, Indices, Matrix, dense, fastest_form, frozen, sup
+from lpmdp.io.formats.arrays import from_arrays, from_quantecon
+from lpmdp.typing import Array, Indices, Matrix
 
 ROW_SUM_TOLERANCE = 1e-6
 _LARGEST_VALUE = 1e150  # squares of values must stay finite
@@ -98,7 +99,7 @@ class MDP:
     @classmethod
     def from_gymnasium(cls, env: Any, discount: float) -> "MDP":
         """The model of a toy-text environment, or of its id. The absorbing end state comes last."""
-        from lpmdp.formats.gym import from_gymnasium
+        from lpmdp.io.formats.gym import from_gymnasium
 
         return cls.from_data(from_gymnasium(env), discount)
 
@@ -121,7 +122,7 @@ class MDP:
 
     def save(self, path: str | Path) -> None:
         """Write the model as .npz or .csv, which `load` reads back."""
-        from lpmdp.formats.files import write_model
+        from lpmdp.io.formats.files import write_model
 
         write_model(self.to_data(), Path(path))
 

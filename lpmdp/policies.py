@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_floats, as_temperature, require
-from lpmdp.backups import greedy_pairs, reduce_actions, values_and_policy
+from lpmdp._arguments.checks import as_floats, as_temperature, require
+from lpmdp._bellman.backups import greedy_pairs, reduce_actions, values_and_policy
 from lpmdp.errors import InputError
-from lpmdp.matrices import Array, Indices
 from lpmdp.mdp import MDP, ROW_SUM_TOLERANCE
+from lpmdp.typing import Array, Indices
 
 
 def greedy_policy(mdp: MDP, q: Any) -> Indices:

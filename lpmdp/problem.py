@@ -8,25 +8,27 @@ import numpy as np
 from scipy import sparse
 
 from lpmdp import bounds
-from lpmdp.arguments import (
+from lpmdp._arguments.checks import (
     as_choice,
     as_exponent,
     as_features,
     as_floats,
     as_temperature,
     as_vector,
+    frozen,
     owned,
     require,
 )
-from lpmdp.backups import backup, state_values
+from lpmdp._bellman.backups import backup, state_values
+from lpmdp._bellman.precise_backups import precise_residual
+from lpmdp._numerics.intervals import Interval
+from lpmdp._numerics.matrices import EPS
+from lpmdp._numerics.norms import norm, row_scale
+from lpmdp._numerics.span import Span
+from lpmdp._numerics.twofold import Twofold, precise_product
 from lpmdp.errors import InputError
-from lpmdp.intervals import Interval
-from lpmdp.matrices import EPS, Array, Matrix, frozen
 from lpmdp.mdp import MDP, counted
-from lpmdp.norms import norm, row_scale
-from lpmdp.precise_backups import precise_residual
-from lpmdp.span import Span
-from lpmdp.twofold import Twofold, precise_product
+from lpmdp.typing import Array, Matrix
 
 _NORM_ROUNDING = 64 * EPS
 

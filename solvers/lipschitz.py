@@ -13,12 +13,12 @@ import numpy as np
 from scipy import optimize, sparse
 
 from lpmdp import bounds
-from lpmdp.arguments import as_exponent, as_temperature, require
-from lpmdp.backups import greedy_pairs
-from lpmdp.intervals import Interval
-from lpmdp.matrices import Array, Matrix
+from lpmdp._arguments.checks import as_exponent, as_temperature, require
+from lpmdp._bellman.backups import greedy_pairs
+from lpmdp._numerics.intervals import Interval
+from lpmdp._numerics.norms import norm, row_scale
 from lpmdp.mdp import MDP
-from lpmdp.norms import norm, row_scale
+from lpmdp.typing import Array, Matrix
 
 _CLOSED = 1e-10
 _ROUNDING = 1e-13

@@ -7,7 +7,7 @@ from pytest import approx
 from lpmdp import MDP, ConvergenceWarning, Problem, bellman, examples, features, sampling
 from lpmdp import solvers as s
 from lpmdp import validation as v
-from lpmdp.validation.truth import Optimum
+from lpmdp.validation.certificates.truth import Optimum
 from tests.random_problems import add_trap, forbid, shift
 
 GRID, LAKE = examples.grid_world(5, discount=0.99), MDP.from_gymnasium("FrozenLake-v1", 0.95)

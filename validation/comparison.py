@@ -5,18 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from lpmdp.arguments import require
+from lpmdp._arguments.checks import require
+from lpmdp._numerics.matrices import sup
 from lpmdp.errors import NumericalError
-from lpmdp.matrices import Array, Seed, sup
 from lpmdp.problem import Problem
-from lpmdp.solvers.approximate_lp import InfeasibleError, approximate_program
+from lpmdp.solvers.programs.approximate import InfeasibleError, approximate_program
 from lpmdp.solvers.projection.projector import NEARLY_DEPENDENT
-from lpmdp.solvers.pvi import projected_value_iteration
+from lpmdp.solvers.pvi.iteration import projected_value_iteration
 from lpmdp.solvers.residual.minimize import minimize_residual
-from lpmdp.validation.certificate import policy_losses, solver_for
-from lpmdp.validation.checks.programs import check_approximate_program
-from lpmdp.validation.display import Displayed, Heading, Part, Table
-from lpmdp.validation.truth import GroundTruth
+from lpmdp.typing import Array, Seed
+from lpmdp.validation.certificates.certificate import policy_losses, solver_for
+from lpmdp.validation.certificates.truth import GroundTruth
+from lpmdp.validation.output.display import Displayed, Heading, Part, Table
+from lpmdp.validation.program_checks import check_approximate_program
 from lpmdp.validation.verdicts import Check
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from lpmdp.intervals import Interval
+from lpmdp._numerics.intervals import Interval
 
 EQUALITY_SLACK = 1e-5
 PREMISE_SLACK = 1e-6

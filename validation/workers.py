@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from lpmdp.arguments import as_count
+from lpmdp._arguments.checks import as_count
 from lpmdp.errors import NumericalError
 
 _Task = TypeVar("_Task")

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_count, as_discount
-from lpmdp.backups import backup
+from lpmdp._arguments.checks import as_count, as_discount
+from lpmdp._bellman.backups import backup
+from lpmdp._bellman.scales import largest_step
+from lpmdp._numerics.matrices import sup
 from lpmdp.errors import ConvergenceWarning, InputError
-from lpmdp.matrices import Array, sup
-from lpmdp.scales import largest_step
+from lpmdp.sampling.samples import Counts, Data, as_counts, require_same_pairs
 from lpmdp.solvers.learning.model_based import estimate_mdp
 from lpmdp.solvers.learning.regression import FunctionClass
 from lpmdp.solvers.learning.targets import Estimate, Target
-from lpmdp.transitions import Counts, Data, as_counts, require_same_pairs
+from lpmdp.typing import Array
 
 _GIVE_UP = 1e12  # times the size of any true value
 

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lpmdp.arguments import as_choice, as_discount
+from lpmdp._arguments.checks import as_choice, as_discount
+from lpmdp._arguments.limits import check_size
+from lpmdp._numerics.matrices import dense, scale_rows
+from lpmdp._numerics.span import Span
 from lpmdp.errors import InputError
-from lpmdp.limits import check_size
-from lpmdp.matrices import Matrix, dense, scale_rows
 from lpmdp.mdp import MDP
 from lpmdp.problem import pair_features
-from lpmdp.span import Span
-from lpmdp.transitions import Counts, Data, as_counts
+from lpmdp.sampling.samples import Counts, Data, as_counts
+from lpmdp.typing import Matrix
 
 UNVISITED = ("pessimistic", "optimistic", "zero", "error")
 
@@ -35,7 +36,7 @@ def estimate_mdp(
 
     Examples
     --------
-    >>> from lpmdp.transitions import Transitions
+    >>> from lpmdp import Transitions
     >>> data = Transitions.from_arrays([0, 0, 1], [0, 0, 0], [1.0, 2.0, 0.0], [0, 1, 1])
     >>> estimate_mdp(data, discount=0.9).rewards
     array([1.5, 0. ])

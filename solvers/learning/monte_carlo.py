@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_count
-from lpmdp.limits import check_size
-from lpmdp.matrices import Seed
+from lpmdp._arguments.checks import as_count
+from lpmdp._arguments.limits import check_size
 from lpmdp.mdp import MDP
-from lpmdp.sampling import walk_from
-from lpmdp.simulator import CHUNK, RowSampler, Simulator
+from lpmdp.sampling.draws import walk_from
+from lpmdp.sampling.simulator import CHUNK, RowSampler, Simulator
 from lpmdp.solvers.learning.regression import FunctionClass
 from lpmdp.solvers.learning.targets import Estimate, Target, evaluated_policy
+from lpmdp.typing import Seed
 
 
 def steps_to_forget(discount: float, share: float) -> int:

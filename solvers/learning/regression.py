@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lpmdp.arguments import as_choice, as_exponent
+from lpmdp._arguments.checks import as_choice, as_exponent
+from lpmdp._arguments.limits import check_size
+from lpmdp._numerics.matrices import ALL, Rows, dense, fastest_form, take_rows
+from lpmdp._numerics.span import Span
 from lpmdp.errors import InputError, import_extra, library_failures
 from lpmdp.features import tabular
-from lpmdp.limits import check_size
-from lpmdp.matrices import ALL, Array, Matrix, Rows, dense, fastest_form, take_rows
 from lpmdp.mdp import MDP
 from lpmdp.problem import pair_features
-from lpmdp.span import Span
+from lpmdp.typing import Array, Matrix
 
 REGRESSORS = ("kernel", "neural")
 _MOST_REPEATS = 5000

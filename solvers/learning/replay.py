@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_count, as_number
+from lpmdp._arguments.checks import as_count, as_number
+from lpmdp._arguments.limits import check_size
+from lpmdp._numerics.matrices import sup, take_rows
 from lpmdp.errors import InputError, NumericalError, import_extra, library_failures
-from lpmdp.limits import check_size
-from lpmdp.matrices import Array, Indices, Seed, sup, take_rows
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
-from lpmdp.sampling import trajectories
-from lpmdp.simulator import Simulator
+from lpmdp.sampling.draws import trajectories
+from lpmdp.sampling.simulator import Simulator
 from lpmdp.solvers.learning.regression import FunctionClass, model_inputs, predict, standard_units
 from lpmdp.solvers.learning.targets import Estimate, Target
+from lpmdp.typing import Array, Indices, Seed
 
 
 class ReplayMemory:

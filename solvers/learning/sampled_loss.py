@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lpmdp.arguments import as_count, as_discount
-from lpmdp.backups import policy_matrix
+from lpmdp._arguments.checks import as_count, as_discount
+from lpmdp._arguments.limits import check_size
+from lpmdp._bellman.backups import policy_matrix
+from lpmdp._bellman.scales import reward_resolution
+from lpmdp._numerics.matrices import EPS, dense, fastest_form, scale_rows, sup, weighted_gram
+from lpmdp._numerics.span import Span
+from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import ConvergenceWarning, library_failures
 from lpmdp.features import tabular
-from lpmdp.limits import check_size
-from lpmdp.matrices import EPS, Array, Matrix, dense, fastest_form, scale_rows, sup, weighted_gram
 from lpmdp.problem import pair_features
-from lpmdp.scales import reward_resolution
+from lpmdp.sampling.samples import Counts, Data, as_counts
 from lpmdp.solvers.learning.model_based import completed, estimate_mdp
 from lpmdp.solvers.learning.targets import Estimate, Target
-from lpmdp.span import Span
-from lpmdp.transitions import Counts, Data, as_counts
-from lpmdp.twofold import Twofold
+from lpmdp.typing import Array, Matrix
 
 _DIRECT_UNKNOWNS = 600  # above this, a sparse system is solved faster by iteration
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_count, as_positive, require
-from lpmdp.backups import reduce_actions, values_and_policy
+from lpmdp._arguments.checks import as_count, as_positive, require
+from lpmdp._arguments.limits import check_size
+from lpmdp._bellman.backups import reduce_actions, values_and_policy
 from lpmdp.errors import InputError
 from lpmdp.guarantees import mirror_step_size
-from lpmdp.limits import check_size
-from lpmdp.matrices import Array
 from lpmdp.mdp import MDP
-from lpmdp.solvers.evaluation import evaluate_policy
+from lpmdp.solvers.planning.evaluation import evaluate_policy
+from lpmdp.typing import Array
 
 
 def mirror_policies(mdp: MDP, gains: Array, step_size: float) -> Iterator[Array]:

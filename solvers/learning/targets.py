@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from lpmdp.arguments import as_temperature, require
-from lpmdp.backups import policy_values, reduce_actions, state_values, values_and_policy
-from lpmdp.matrices import Array, Indices
+from lpmdp._arguments.checks import as_temperature, require
+from lpmdp._bellman.backups import policy_values, reduce_actions, state_values, values_and_policy
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy, greedy_policy
+from lpmdp.typing import Array, Indices
 
 
 def evaluated_policy(space: MDP, policy: Any) -> Array:

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_count, as_discount, as_positive
+from lpmdp._arguments.checks import as_count, as_discount, as_positive
+from lpmdp._bellman.scales import is_forbidden
+from lpmdp._numerics.matrices import sup
 from lpmdp.errors import InputError
-from lpmdp.matrices import Array, sup
-from lpmdp.scales import is_forbidden
-from lpmdp.simulator import CHUNK
+from lpmdp.sampling.samples import Transitions
+from lpmdp.sampling.simulator import CHUNK
 from lpmdp.solvers.learning.model_based import estimate_mdp, unvisited_reward
 from lpmdp.solvers.learning.targets import Estimate, Target
-from lpmdp.transitions import Transitions
+from lpmdp.typing import Array
 
 
 def q_learning(

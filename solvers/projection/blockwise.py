@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from lpmdp.matrices import EPS, Array, dense, fastest_form, scale_rows, sup, take_rows
-from lpmdp.norms import conjugate, group_norms, norm, subgradient
-from lpmdp.rank import independent_columns
-from lpmdp.solvers.continuation import stages_from
+from lpmdp._numerics.matrices import EPS, dense, fastest_form, scale_rows, sup, take_rows
+from lpmdp._numerics.norms import conjugate, group_norms, norm, subgradient
+from lpmdp._numerics.rank import independent_columns
+from lpmdp._numerics.span import Block, Span
+from lpmdp.solvers.descent.continuation import stages_from
 from lpmdp.solvers.projection.coupled import FAINT, Fit, fit_coupled
 from lpmdp.solvers.projection.separate import dual_shares, fit_separate
-from lpmdp.span import Block, Span
+from lpmdp.typing import Array
 
 _DEEPEST = 24
 
@@ -83,7 +84,7 @@ class BlockFitter:
 
     def _ground_truth(self, block: Block, target: Array, scout: Fit) -> Fit:
         """CVXPY's answer, polished: the solver alone leaves theta good to about 1e-6."""
-        from lpmdp.solvers.projection.conic import solve_conic
+        from lpmdp.solvers.projection.working_set import solve_conic
 
         basis, goal, units = block.basis, target, np.ones(len(scout.x))
         if block.starts is not None:

@@ -7,11 +7,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from lpmdp.matrices import EPS, Array, Matrix, Rows, is_sparse, spread_out, sup, take_rows, weighted_gram
-from lpmdp.norms import conjugate, norm
-from lpmdp.solvers.continuation import Stage, follow
-from lpmdp.solvers.newton import newton_step
-from lpmdp.solvers.smooth_norm import Point
+from lpmdp._numerics.matrices import EPS, Rows, is_sparse, spread_out, sup, take_rows, weighted_gram
+from lpmdp._numerics.norms import conjugate, norm
+from lpmdp.solvers.descent.continuation import Stage, follow
+from lpmdp.solvers.descent.newton import newton_step
+from lpmdp.solvers.descent.smooth_norm import Point
+from lpmdp.typing import Array, Matrix
 
 FAINT = 1e-6  # a row whose curvature is below this share of the largest hardly moves the norm
 

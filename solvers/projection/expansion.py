@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpmdp.arguments import as_count, as_generator, require
-from lpmdp.matrices import Array, Seed, sup
+from lpmdp._arguments.checks import as_count, as_generator, require
+from lpmdp._numerics.matrices import sup
 from lpmdp.problem import Problem
 from lpmdp.solvers.projection.projector import Projector, project
+from lpmdp.typing import Array, Seed
 
 
 class Expansion(NamedTuple):

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_choice, as_exponent, as_features, as_vector, as_weights, owned
-from lpmdp.duality import Gap, duality_gap
+from lpmdp._arguments.checks import as_choice, as_exponent, as_features, as_vector, as_weights, owned
+from lpmdp._numerics.duality import Gap, duality_gap
+from lpmdp._numerics.matrices import EPS
+from lpmdp._numerics.norms import norm, row_scale
+from lpmdp._numerics.span import Span
+from lpmdp._numerics.twofold import Twofold, precise_product
 from lpmdp.errors import ConvergenceWarning, NumericalError
-from lpmdp.matrices import EPS, Array
-from lpmdp.norms import norm, row_scale
 from lpmdp.solvers.projection.blockwise import BlockFitter
-from lpmdp.span import Span
-from lpmdp.twofold import Twofold, precise_product
+from lpmdp.typing import Array
 
 METHODS = ("auto", "cvxpy", "newton")
 CVXPY_ROWS = 5000

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from lpmdp.matrices import EPS, Array
-from lpmdp.norms import group_norms
+from lpmdp._numerics.matrices import EPS
+from lpmdp._numerics.norms import group_norms
+from lpmdp._numerics.span import Block
 from lpmdp.solvers.projection.coupled import Fit
-from lpmdp.span import Block
+from lpmdp.typing import Array
 
 
 def dual_shares(distances: Array, p: float) -> Array:

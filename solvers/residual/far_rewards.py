@@ -10,13 +10,14 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from lpmdp.backups import greedy_pairs
-from lpmdp.matrices import ALL, Array
+from lpmdp._bellman.backups import greedy_pairs
+from lpmdp._bellman.scales import is_forbidden
+from lpmdp._numerics.matrices import ALL
 from lpmdp.mdp import MDP
-from lpmdp.scales import is_forbidden
-from lpmdp.solvers.newton import newton_step
+from lpmdp.solvers.descent.newton import newton_step
+from lpmdp.solvers.descent.smooth_norm import Norm, Point
 from lpmdp.solvers.residual.objective import BellmanResidual
-from lpmdp.solvers.smooth_norm import Norm, Point
+from lpmdp.typing import Array
 
 _STAGES, _STEPS_PER_STAGE = 7, 8  # a start needs the right basin, not an accurate answer
 

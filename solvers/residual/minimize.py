@@ -10,21 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp.arguments import as_choice, as_count, as_generator, as_positive, require
+from lpmdp._arguments.checks import as_choice, as_count, as_generator, as_positive, require
+from lpmdp._bellman.precise_backups import local_model
+from lpmdp._bellman.scales import is_coarse
+from lpmdp._numerics.matrices import EPS, fastest_form, sup
+from lpmdp._numerics.twofold import Twofold, precise_product
 from lpmdp.errors import ConvergenceWarning, InputError
-from lpmdp.matrices import EPS, Array, Seed, fastest_form, sup
-from lpmdp.precise_backups import local_model
 from lpmdp.problem import Problem
-from lpmdp.scales import is_coarse
-from lpmdp.solvers.continuation import stages_from
-from lpmdp.solvers.newton import FINAL, descend
+from lpmdp.solvers.descent.continuation import stages_from
+from lpmdp.solvers.descent.newton import FINAL, descend
+from lpmdp.solvers.descent.smooth_norm import Norm, Point
 from lpmdp.solvers.projection.projector import project
-from lpmdp.solvers.residual.gradient import Schedule, as_schedule, gradient_descent, scheduled_descent
+from lpmdp.solvers.residual.methods.gradient import Schedule, as_schedule, gradient_descent, scheduled_descent
 from lpmdp.solvers.residual.multistart import Run, Search
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.solvers.residual.starts import policy_iteration_start, starting_points
-from lpmdp.solvers.smooth_norm import Norm, Point
-from lpmdp.twofold import Twofold, precise_product
+from lpmdp.typing import Array, Seed
 
 METHODS = ("gradient", "lbfgs", "newton", "cvxpy", "global")
 SMOOTH_METHODS = METHODS[:3]
@@ -118,7 +119,7 @@ class _Minimiser:
         return run
 
     def lbfgs(self) -> Run:
-        from lpmdp.solvers.residual.lbfgs import lbfgs_descent
+        from lpmdp.solvers.residual.methods.lbfgs import lbfgs_descent
 
         search = self._search(descent := partial(lbfgs_descent, steps=self.steps))
         if self._is_local:
@@ -139,7 +140,7 @@ class _Minimiser:
         return search.best_of(itertools.chain([first], others))
 
     def cvxpy(self) -> Run:
-        from lpmdp.solvers.residual.convex_concave import convex_concave_descent
+        from lpmdp.solvers.residual.methods.convex_concave import convex_concave_descent
 
         search, descent = self._search(None), partial(convex_concave_descent, steps=self.steps)
         if self.theta0 is None and self.starts is None and self.problem.p in (1, math.inf):
@@ -150,7 +151,7 @@ class _Minimiser:
         )
 
     def globally(self, gap: float, time_limit: float) -> tuple[Run, float]:
-        from lpmdp.solvers.residual.branch_and_bound import branch_and_bound
+        from lpmdp.solvers.residual.methods.branch_and_bound import branch_and_bound
 
         run = self.newton()
         if self.problem.mdp.n_pairs == self.problem.mdp.n_states:  # one action: the residual is linear

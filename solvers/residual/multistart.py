@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpmdp.matrices import Array
-from lpmdp.norms import norm
-from lpmdp.solvers.continuation import Descent, Stage, follow, stages
+from lpmdp._numerics.norms import norm
+from lpmdp.solvers.descent.continuation import Descent, Stage, follow, stages
+from lpmdp.solvers.descent.smooth_norm import Norm, Point, Recorder
 from lpmdp.solvers.residual.objective import BellmanResidual
-from lpmdp.solvers.smooth_norm import Norm, Point, Recorder
+from lpmdp.typing import Array
 
 _SAME_BASIN = 0.02
 

@@ -8,14 +8,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lpmdp.arguments import require
-from lpmdp.backups import backup, policy_average, reduce_actions, values_and_policy
-from lpmdp.errors import InputError
-from lpmdp.matrices import (
+from lpmdp._arguments.checks import require
+from lpmdp._bellman.backups import backup, policy_average, reduce_actions, values_and_policy
+from lpmdp._bellman.precise_backups import local_model
+from lpmdp._numerics.matrices import (
     ALL,
     EPS,
-    Array,
-    Matrix,
     Rows,
     is_sparse,
     row_chunks,
@@ -25,12 +23,13 @@ from lpmdp.matrices import (
     weighted_gram,
     within,
 )
+from lpmdp._numerics.twofold import precise_product
+from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
-from lpmdp.precise_backups import local_model
 from lpmdp.problem import Problem
-from lpmdp.solvers.newton import LARGEST_DENSE_HESSIAN, newton_step
-from lpmdp.solvers.smooth_norm import Norm, Point
-from lpmdp.twofold import precise_product
+from lpmdp.solvers.descent.newton import LARGEST_DENSE_HESSIAN, newton_step
+from lpmdp.solvers.descent.smooth_norm import Norm, Point
+from lpmdp.typing import Array, Matrix
 
 _KINK_SHARE = 0.02  # how much of a stage's width the temperature may take
 

@@ -7,16 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from lpmdp.backups import policy_average, policy_values
-from lpmdp.matrices import Array, sup
+from lpmdp._bellman.backups import policy_average, policy_values
+from lpmdp._bellman.chains import ChainSolver
+from lpmdp._bellman.scales import is_forbidden
+from lpmdp._numerics.matrices import sup
+from lpmdp._numerics.span import Span
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
-from lpmdp.scales import is_forbidden
-from lpmdp.solvers.chains import ChainSolver
+from lpmdp.solvers.descent.smooth_norm import Norm, Point
 from lpmdp.solvers.residual.far_rewards import goal_seeking_start, steps_to_best_reward, upper_envelope_start
 from lpmdp.solvers.residual.objective import BellmanResidual
-from lpmdp.solvers.smooth_norm import Norm, Point
-from lpmdp.span import Span
+from lpmdp.typing import Array
 
 _MANY_PAIRS = 20_000
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from lpmdp import MDP, InputError, Problem, boltzmann_policy, greedy_policy
-from lpmdp.limits import LIMITS
+from lpmdp._arguments.limits import LIMITS
 from lpmdp.solvers import solve
 
 P = np.random.default_rng(0).dirichlet(np.ones(3), (3, 2))

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lpmdp import MDP, Problem, bounds, examples, features, weighted_norm
-from lpmdp.duality import duality_gap
-from lpmdp.span import Span
+from lpmdp._numerics.duality import duality_gap
+from lpmdp._numerics.span import Span
 from tests.random_problems import random_problem
 
 UNIFORM = np.full(12, 1 / 12)

@@ -34,7 +34,7 @@ def batch(
     ] = None,
 ) -> None:
     """Run a study of many MDPs, and write its report."""
-    from lpmdp.validation.batch.runner import run_jobs
+    from lpmdp.validation.studies.runner import run_jobs
 
     try:
         with output.progress_bar("rows") as advance:

@@ -56,9 +56,9 @@ def certify(
 ) -> None:
     """Check Theorems 10 and 11 and the refined bound against the ground truth."""
     from lpmdp import validation
-    from lpmdp.loading import load_vector
-    from lpmdp.validation.certificate_text import certificate_parts
-    from lpmdp.validation.truth import GroundTruth, Optimum
+    from lpmdp.io.loading import load_vector
+    from lpmdp.validation.certificates.text import certificate_parts
+    from lpmdp.validation.certificates.truth import GroundTruth, Optimum
 
     if theta and (solver or starts):
         raise InputError("--theta is certified as it is, so --solver and --starts do not go with it")

@@ -22,9 +22,9 @@ def solve(
 ) -> None:
     """Compute the optimal values and policy, with a proven error bound."""
     from lpmdp import solvers
-    from lpmdp.backups import values_and_policy
-    from lpmdp.validation.display import Heading, Table
-    from lpmdp.validation.specs import build_model
+    from lpmdp._bellman.backups import values_and_policy
+    from lpmdp.validation.catalog import build_model
+    from lpmdp.validation.output.display import Heading, Table
 
     with output.working("solving"):
         mdp = build_model(model, discount, seed, layout, outcome).mdp
@@ -75,10 +75,11 @@ def project(
     json: options.Json = False,
 ) -> None:
     """Project Q*, or any vector, on the features in a weighted L_p norm, with a proven distance."""
-    from lpmdp import loading, solvers
-    from lpmdp.arguments import as_exponent
-    from lpmdp.validation.display import Heading, Table
-    from lpmdp.validation.specs import parse_exponents
+    from lpmdp import solvers
+    from lpmdp._arguments.checks import as_exponent
+    from lpmdp.io import loading
+    from lpmdp.validation.catalog import parse_exponents
+    from lpmdp.validation.output.display import Heading, Table
 
     if target is None and model and model.lower().endswith(".npy"):
         target, model = Path(model), None

@@ -10,8 +10,8 @@ from lpmdp.validation.cli import options, output
 
 if TYPE_CHECKING:
     from lpmdp.mdp import MDP
-    from lpmdp.transitions import Transitions
-    from lpmdp.validation.learning_report import LearningReport
+    from lpmdp.sampling.samples import Transitions
+    from lpmdp.validation.learning.report import LearningReport
 
 _MODEL = "A model, as for `lpmdp solve`, or a log: a CSV file of state, action, reward and next_state."
 _METHODS = (
@@ -61,8 +61,9 @@ def learn(
     """Learn a policy from samples, and show its loss beside its bounds."""
     import numpy as np
 
-    from lpmdp.arguments import as_count
-    from lpmdp.validation import learning, specs
+    from lpmdp._arguments.checks import as_count
+    from lpmdp.validation import catalog as specs
+    from lpmdp.validation.learning import run as learning
 
     truth, logged = _sources(model, log, match_case, discount, seed, layout, outcome)
     space = truth if logged is None else logged.space
@@ -99,9 +100,9 @@ def learn(
 def _sources(
     model: str | None, log: Path | None, match_case: bool | None, *building: Any
 ) -> "tuple[MDP | None, Transitions | None]":
-    from lpmdp.formats.logged import is_log
-    from lpmdp.logs import load_transitions
-    from lpmdp.validation.specs import build_model
+    from lpmdp.io.formats.log_table import is_log
+    from lpmdp.io.logs import load_transitions
+    from lpmdp.validation.catalog import build_model
 
     if model is not None and log is None and is_log(Path(model)):
         log, model = Path(model), None
@@ -112,8 +113,8 @@ def _sources(
 
 
 def _policy(spec: str | None, space: "MDP", truth: "MDP | None", logged: "Transitions | None") -> Any:
-    from lpmdp.logs import load_policy
-    from lpmdp.solvers.exact import solve
+    from lpmdp.io.logs import load_policy
+    from lpmdp.solvers.planning.optimum import solve
 
     if spec is None or spec == "uniform":
         return spec

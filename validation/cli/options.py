@@ -59,7 +59,7 @@ def build_problems(
     """One problem for each p."""
     from lpmdp.errors import InputError
     from lpmdp.problem import Problem
-    from lpmdp.validation import specs
+    from lpmdp.validation import catalog as specs
 
     exponents = specs.parse_exponents(p)
     if len(exponents) > 1 and not several:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from lpmdp.validation.strict_json import plain
+from lpmdp.validation.output.strict_json import plain
 
 if TYPE_CHECKING:
-    from lpmdp.validation.display import Part
+    from lpmdp.validation.output.display import Part
     from lpmdp.validation.verdicts import Check
 
 VIOLATED, BAD_INPUT, NUMERICAL_FAILURE, INTERRUPTED = 1, 2, 3, 130
@@ -25,7 +25,7 @@ def print_json(value: Any) -> None:
 
 def print_parts(parts: "Iterable[Part]") -> None:
     """Write a result as text."""
-    from lpmdp.validation.display import to_text
+    from lpmdp.validation.output.display import to_text
 
     print(to_text(parts, colour=sys.stdout.isatty()), flush=True)
 

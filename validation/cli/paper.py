@@ -39,13 +39,14 @@ def pvi(
     """Run projected value iteration, and say whether it converges, diverges or cycles."""
     import numpy as np
 
-    from lpmdp import loading, solvers
-    from lpmdp.twofold import precise_product
-    from lpmdp.validation.display import Heading, Table
-    from lpmdp.validation.truth import Optimum
+    from lpmdp import solvers
+    from lpmdp._numerics.twofold import precise_product
+    from lpmdp.io import loading
+    from lpmdp.validation.certificates.truth import Optimum
+    from lpmdp.validation.output.display import Heading, Table
 
     if plot:
-        from lpmdp.validation import plotting
+        from lpmdp.validation.output import plotting
 
         plotting.check_picture_path(plot)
     (problem,) = options.build_problems(

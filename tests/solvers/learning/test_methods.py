@@ -28,7 +28,7 @@ from lpmdp.solvers import (
     solve,
     td_evaluation,
 )
-from tests.validation.notes.random_models import random_mdp, random_policy
+from tests.validation.learning.checks.random_models import random_mdp, random_policy
 
 quick = settings(derandomize=True, deadline=None, max_examples=25, database=None)
 seeds = st.integers(0, 10**6)

@@ -1,0 +1,1 @@
+"""Bellman backups and their fixed points, on arguments that are already checked."""

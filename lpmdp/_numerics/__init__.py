@@ -1,0 +1,1 @@
+"""Linear algebra, norms and error bounds. Nothing here knows about MDPs."""

@@ -1,0 +1,192 @@
+"""Transition tables: one row for each state, action and next state."""
+
+import logging
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lpmdp._arguments.limits import check_size
+from lpmdp._model_data import Labels, ModelData, from_rows, with_end_label
+from lpmdp.errors import InputError
+from lpmdp.io.formats.cells import label_key, parse_label, whole_number
+from lpmdp.io.formats.delimited import PAIR_COLUMNS, Table, read_table
+from lpmdp.io.formats.dialects import ENCODING
+from lpmdp.typing import Array, Indices
+
+VERSION = 1
+REQUIRED = PAIR_COLUMNS | {
+    "next_state": ("idstateto", "next", "to", "to_state", "state_to", "successor", "target", "s'", "s_next"),
+    "probability": ("prob", "p", "pr", "transition_probability"),
+    "reward": ("rewards", "r"),
+}
+OPTIONAL = {
+    "terminal": ("terminated", "done", "is_terminal", "is_done", "terminates", "end"),
+    "outcome": ("idoutcome",),
+    "discount": ("gamma",),
+    "start": ("start_probability",),
+    "state_position": (),
+    "action_position": (),
+    "lpmdp_format": (),
+}
+_LOG = logging.getLogger("lpmdp")
+
+
+def read_transitions(path: Path, outcome: Any = None) -> ModelData:
+    """The model in a table. `outcome` picks one where an idoutcome column holds several."""
+    table = read_table(path, REQUIRED, OPTIONAL, labels=("state", "action", "next_state", "outcome"))
+    check_size("transitions", len(table), str(path))
+    table = _one_outcome(table, outcome)
+    version = _setting(table, "lpmdp_format")
+    if version not in (None, VERSION):
+        raise InputError(f"{path}: this lpmdp reads table format {VERSION}, not {version:g}; upgrade it")
+    # Low and low are one label in a typed table and two in ours, unless only the other reading is a model.
+    data = _model(table, exact=version is not None)
+    if not _rows_sum_to_one(data) and _rows_sum_to_one(other := _model(table, exact=version is None)):
+        data = other
+    if "cost" in table.names:
+        _LOG.warning("%s: the column cost is ignored; subtract it from the rewards if it counts", path)
+    return replace(data, discount=_setting(table, "discount"))
+
+
+def _rows_sum_to_one(data: ModelData) -> bool:
+    return bool(np.abs(data.successors @ np.ones(data.successors.shape[1]) - 1).max() < 1e-3)
+
+
+def _one_outcome(table: Table, outcome: Any) -> Table:
+    if "outcome" not in table:
+        if outcome is not None:
+            raise InputError(
+                f"{table.path}: outcome {outcome} was asked for, but there is no idoutcome column"
+            )
+        return table
+    labels, (codes,) = table.labels("outcome")
+    keys = [label_key(label) for label in labels]
+    if outcome is None and len(keys) == 1:
+        return table
+    if outcome is None or label_key(outcome) not in keys:
+        held = f"the idoutcome column holds {len(keys)} models, {labels[0]} to {labels[-1]}"
+        wrong = "" if outcome is None else f", and none is {outcome}"
+        raise InputError(f"{table.path}: {held}{wrong}; pick one (outcome={labels[0]!r}, or --outcome)")
+    return table.take(codes == keys.index(label_key(outcome)))
+
+
+def _gathered(table: Table, name: str, owners: Indices, count: int) -> Array:
+    """One value an owner, from a column that gives it in any of the owner's rows. NaN where none does."""
+    column, values = table.numbers(name, finite=False), np.full(count, np.nan)
+    given = np.flatnonzero(~np.isnan(column))[::-1]
+    values[owners[given]] = column[given]
+    table.refuse(name, ~np.isnan(column) & (column != values[owners]), "an earlier row gives another value")
+    return values
+
+
+def _setting(table: Table, name: str) -> float | None:
+    if name not in table:
+        return None
+    value = float(_gathered(table, name, np.zeros(len(table), dtype=int), 1)[0])
+    return None if np.isnan(value) else value
+
+
+def _coded(table: Table, names: tuple[str, ...], exact: bool) -> tuple[Labels, list[Indices]]:
+    """Labels and codes, in the order that the file states if it states one."""
+    labels, codes = table.labels(*names, exact=exact)
+    if "lpmdp_format" in table:
+        labels = [_unescaped(label) for label in labels]
+    if (column := f"{names[0]}_position") in table:
+        order = np.argsort(_gathered(table, column, codes[0], len(labels)), kind="stable")
+        labels, codes = [labels[at] for at in order], [np.argsort(order)[code] for code in codes]
+    return labels, codes
+
+
+def _model(table: Table, exact: bool) -> ModelData:
+    state_labels, (states, next_states) = _coded(table, ("state", "next_state"), exact)
+    action_labels, (actions,) = _coded(table, ("action",), exact)
+    odds, rewards = table.numbers("probability"), table.numbers("reward", finite=False)
+    table.refuse("probability", (odds < 0) | (odds > 1.001), "it must be between 0 and 1")
+    table.refuse("reward", ~(rewards < np.inf), "it must be a finite number, or -inf if unavailable")
+    if "terminal" in table:
+        # A state without rows absorbs already. Any other would go on paying after the end.
+        goes_on = np.bincount(states, minlength=len(state_labels)) > 0
+        if (ending := table.flags("terminal") & goes_on[next_states]).any():
+            next_states = np.where(ending, len(state_labels), next_states)
+            state_labels = with_end_label(state_labels)
+    elif len(ends := np.flatnonzero(np.bincount(states, minlength=len(state_labels)) == 0)):
+        named = ", ".join(repr(state_labels[end]) for end in ends[:3]) + ", ..." * (len(ends) > 3)
+        _LOG.warning("%s: a state with no rows ends the episode, at reward 0: %s", table.path, named)
+    rows = [states, actions, next_states, odds, rewards]
+    if (barred := rewards == -np.inf).any():
+        pairs = states * len(action_labels) + actions
+        kept = ~np.isin(pairs, pairs[barred])
+        table.refuse("reward", ~np.isin(states, states[kept]), "its state has no available action")
+        rows = [column[kept] for column in rows]
+    columns: list[Any] = [*rows, state_labels, action_labels]
+    return replace(from_rows(*columns), **_by_state(table, states, len(state_labels)))
+
+
+def _by_state(table: Table, states: Indices, count: int) -> dict[str, Any]:
+    fields = {}
+    if "start" in table:
+        fields["start"] = np.nan_to_num(_gathered(table, "start", states, count), posinf=np.inf)
+    if axes := [name for name in table.names if re.fullmatch(r"coordinate\d*", name)]:
+        fields["coordinates"] = np.column_stack([_gathered(table, name, states, count) for name in axes])
+    return fields
+
+
+def _escaped(label: object) -> object:
+    """A label between apostrophes, if a spreadsheet or the reader might take it for anything but text."""
+    if type(label) is int:
+        return label if abs(label) < 10**15 else f"#{label}"  # a spreadsheet keeps 15 digits
+    text = str(label)
+    plain = text[:1].isalpha() and text == text.strip() and text.casefold() not in ("true", "false")
+    return text if plain else f"'{text}'"
+
+
+def _unescaped(label: Any) -> Any:
+    if not isinstance(label, str):
+        return label
+    if label[0] == "#" and whole_number(label[1:]) is not None:
+        return parse_label(label[1:])
+    return label[1:-1] if label[0] == label[-1] == "'" else label
+
+
+def _label_columns(name: str, cells: Any, codes: Indices) -> dict[str, Any]:
+    """A column of labels, and their positions unless these are the labels."""
+    in_order = all(type(cell) is int for cell in cells) and (cells[1:] > cells[:-1]).all()
+    return {name: cells[codes]} | ({} if in_order else {f"{name}_position": codes})
+
+
+def write_transitions(data: ModelData, path: Path) -> None:
+    """Write a table that other programs can read too. What they do not need is in further columns."""
+    import pandas as pd
+
+    matrix, n_states = data.successors, data.successors.shape[1]
+    state_cells, action_cells = (
+        np.array([_escaped(label) for label in labels or range(count)], dtype=object)
+        for labels, count in ((data.state_labels, n_states), (data.action_labels, data.n_actions))
+    )
+    pairs = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    rewards: Any = data.transition_rewards if data.rewards is None else data.rewards[pairs]
+    unused = np.setdiff1d(np.arange(data.n_actions), data.pair_actions)  # kept by a row that bars them
+    states = np.append(data.pair_states[pairs], 0 * unused)
+    by_state = _label_columns("state", state_cells, states)
+    by_action = _label_columns("action", action_cells, np.append(data.pair_actions[pairs], unused))
+    columns = {
+        "idstatefrom": by_state.pop("state"),
+        "idaction": by_action.pop("action"),
+        "idstateto": state_cells[np.append(matrix.indices, 0 * unused)],
+        "probability": np.append(matrix.data, 0 * unused),
+        "reward": np.append(rewards, np.full(len(unused), -np.inf)),
+        "lpmdp_format": VERSION,
+        "discount": data.discount,
+    }
+    frame = pd.DataFrame(columns | by_state | by_action)
+    first_rows = np.unique(states, return_index=True)[1]
+    if data.start is not None and (data.start != 1 / n_states).any():
+        frame["start"] = pd.Series(data.start, index=first_rows)
+    for axis, values in enumerate([] if data.coordinates is None else data.coordinates.T, 1):
+        frame[f"coordinate_{axis}"] = pd.Series(values, index=first_rows)
+    # Spreadsheets need the byte-order mark for other alphabets; plain text reads better without it.
+    plain = all(str(cell).isascii() for cell in (*state_cells, *action_cells))
+    frame.to_csv(path, index=False, encoding="utf-8" if plain else ENCODING, lineterminator="\r\n")

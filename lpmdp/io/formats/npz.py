@@ -1,0 +1,173 @@
+"""NumPy's files: users' arrays, and our own versioned archive. Nothing is ever unpickled."""
+
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from scipy import sparse
+
+from lpmdp._arguments.checks import as_count, as_floats
+from lpmdp._arguments.limits import check_size
+from lpmdp._model_data import Labels, ModelData
+from lpmdp.errors import InputError
+from lpmdp.io.formats.arrays import from_arrays
+from lpmdp.io.formats.dialects import reading
+from lpmdp.typing import Matrix
+
+VERSION = 1
+_USER_NAMES = {
+    "P": ("p", "transitions", "transition", "t"),
+    "R": ("r", "rewards", "reward"),
+    "discount": ("discount", "gamma", "beta"),
+    "start": ("start",),
+    "coordinates": ("coordinates",),
+    "state_labels": ("state_labels",),
+    "action_labels": ("action_labels",),
+}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    """The file, with every fault in its content reported under its name."""
+    damage = ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError
+    with reading(path), path.open("rb") as file:
+        try:
+            yield file
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        except KeyError as error:
+            raise InputError(f"{path}: the array {error} is missing") from error
+        except damage as error:
+            raise InputError(f"{path}: not a readable {path.suffix} file ({error})") from error
+
+
+def _read_array(file: IO[bytes], name: str, stored: int) -> Any:
+    """An array whose header has been checked against the limits and the `stored` bytes."""
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise InputError(
+            f"{name} holds pickled Python objects, which are not safe to load; save plain arrays"
+        )
+    check_size("array entries", math.prod(shape), name)
+    if math.prod(shape) * dtype.itemsize > stored:
+        raise InputError(f"{name} is cut short: shape {shape} does not fit in its {stored} bytes")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
+def _read_archive(file: IO[bytes]) -> dict[str, Any]:
+    arrays = {}
+    with zipfile.ZipFile(file) as archive:
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        check_size("file bytes", sum(member.file_size for member in members), "unpacked")
+        for member in members:
+            with archive.open(member) as part:
+                name = member.filename.removesuffix(".npy")
+                arrays[name] = _read_array(part, name, member.file_size)
+    return arrays
+
+
+def _successors(arrays: dict[str, Any]) -> Matrix:
+    shape = tuple(arrays["shape"].tolist())
+    check_size("state-action pairs", max(shape), "the matrix")
+    matrix = sparse.csr_array(
+        (as_floats("data", arrays["data"]), arrays["indices"], arrays["indptr"]), shape=shape
+    )
+    matrix.check_format(full_check=True)  # SciPy would read past the end with a bad index
+    return matrix
+
+
+def read_matrix(path: Path) -> Matrix:
+    """The array in a .npy file, or in a .npz file with one array or from `scipy.sparse.save_npz`."""
+    with _opened(path) as file:
+        if path.suffix.lower() == ".npy":
+            return as_floats("the array", _read_array(file, "the array", path.stat().st_size))
+        arrays = _read_archive(file)
+        if len(arrays) == 1:
+            return as_floats(*arrays.popitem())
+        if "format" not in arrays:
+            raise InputError(f"it must hold one array or one sparse matrix, but holds {list(arrays)}")
+        check_size("state-action pairs", arrays["shape"].max(), "the matrix")
+        file.seek(0)
+        matrix = sparse.load_npz(file)
+        if hasattr(matrix, "check_format"):
+            matrix.check_format(full_check=True)
+        return sparse.csr_array(matrix)
+
+
+def read_npz(path: Path, layout: str = "sas") -> ModelData:
+    """A model from an archive of ours, or from one with the arrays P and R in the stated layout."""
+    with _opened(path) as file:
+        arrays = _read_archive(file)
+        return _own_model(arrays) if "lpmdp_format" in arrays else _user_model(arrays, layout)
+
+
+def _user_model(arrays: dict[str, Any], layout: str) -> ModelData:
+    found: dict[str, Any] = {}
+    for name, aliases in _USER_NAMES.items():
+        keys = [name] if name in arrays else [key for key in arrays if key.lower() in aliases]
+        if len(keys) > 1:
+            raise InputError(f"the arrays {keys[0]} and {keys[1]} both give {name}")
+        if keys:
+            found[name] = arrays[keys[0]]
+    if not {"P", "R"} <= set(found):
+        raise InputError(f"it holds {list(arrays)}; save a model with numpy.savez(path, P=P, R=R)")
+    return replace(from_arrays(found.pop("P"), found.pop("R"), layout), **found)
+
+
+def _hashable(label: Any) -> Any:
+    return tuple(map(_hashable, label)) if isinstance(label, list) else label
+
+
+def _own_model(arrays: dict[str, Any]) -> ModelData:
+    if (version := arrays["lpmdp_format"].item()) != VERSION:
+        raise InputError(f"this lpmdp reads archive format {VERSION}, not {version}; upgrade it")
+    successors, n_actions = _successors(arrays), as_count("n_actions", arrays["n_actions"].item())
+    states, actions = (arrays[name].astype(np.int64, casting="safe") for name in ("states", "actions"))
+    by_pair = "rewards" in arrays
+    rewards = as_floats("rewards", arrays["rewards" if by_pair else "transition_rewards"])
+    n_pairs, n_states = successors.shape
+    check_size("state-action pairs", n_actions, "the actions")
+    if not (
+        states.shape == actions.shape == (n_pairs,)
+        and rewards.shape == (n_pairs if by_pair else successors.nnz,)
+        and ((states >= 0) & (states < n_states) & (actions >= 0) & (actions < n_actions)).all()
+        and (np.diff(states * n_actions + actions) > 0).all()
+        and successors.has_canonical_format
+    ):
+        raise InputError("its arrays do not fit together; it has been changed since it was saved")
+    fields = {name: arrays.get(name) for name in ("discount", "start", "coordinates")}
+    for name in {"state_labels", "action_labels"} & set(arrays):
+        fields[name] = _hashable(json.loads(arrays[name].tobytes()))
+    fields["rewards" if by_pair else "transition_rewards"] = rewards
+    return ModelData(states, actions, n_actions, successors, dense=bool(arrays["dense"]), **fields)
+
+
+def _label_bytes(labels: Labels | None) -> Any:
+    """Labels as JSON, which keeps 1 and "1" apart without pickling."""
+    if labels is None or labels == range(len(labels)):
+        return None
+    text = json.dumps(
+        list(labels), default=lambda item: item.item() if isinstance(item, np.generic) else str(item)
+    )
+    return np.frombuffer(text.encode(), dtype=np.uint8)
+
+
+def write_npz(data: ModelData, path: Path) -> None:
+    """Write everything that a model holds."""
+    plain = "n_actions", "rewards", "transition_rewards", "discount", "start", "coordinates", "dense"
+    arrays = {name: getattr(data, name) for name in plain}
+    arrays |= {name: getattr(data.successors, name) for name in ("data", "indices", "indptr", "shape")}
+    arrays |= {name: _label_bytes(getattr(data, name)) for name in ("state_labels", "action_labels")}
+    arrays |= {"states": data.pair_states, "actions": data.pair_actions, "lpmdp_format": VERSION}
+    with path.open("wb") as file:
+        np.savez(file, **{name: value for name, value in arrays.items() if value is not None})

@@ -1,0 +1,176 @@
+"""The samplers. With `noise`, a fair coin adds that much to each reward or takes it away."""
+
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from itertools import islice
+from operator import add
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lpmdp._arguments.checks import as_count, as_distribution, as_number, require
+from lpmdp._arguments.limits import check_size
+from lpmdp.errors import InputError
+from lpmdp.mdp import MDP
+from lpmdp.policies import as_policy
+from lpmdp.sampling.samples import Counts, Transitions
+from lpmdp.sampling.simulator import CHUNK, RowSampler, Simulator, entry_rewards
+from lpmdp.typing import Array, Indices, Seed
+
+_LARGEST_COUNT = 2**53  # floats count exactly up to here
+_Step = tuple[Indices, Array, Indices]
+
+
+def reward_width(mdp: MDP, noise: float = 0.0) -> float:
+    """B: the length of the shortest interval that holds every reward that can be sampled."""
+    return float(np.ptp(entry_rewards(require("mdp", mdp, MDP))[mdp.successors.data > 0])) + 2 * as_number(
+        "noise", noise, 0
+    )
+
+
+def pair_distribution(mdp: MDP, distribution: Any) -> Array:
+    """Probabilities by pair, from weights by pair or (S, A). None is uniform."""
+    weights = None if distribution is None else mdp.by_pair("distribution", distribution)
+    return as_distribution("distribution", weights, mdp.n_pairs)
+
+
+def as_policies(mdp: MDP, policies: Any) -> list[Array]:
+    """A sequence of policies, each by pair."""
+    advice = "policies must be a list of one or more policies, as in [policy]"
+    if not isinstance(policies, Iterable) or not len(policies := list(policies)):
+        raise InputError(advice)
+    try:
+        return [as_policy(mdp, policy) for policy in policies]
+    except InputError as error:
+        raise InputError(f"{advice}: {error}") from error
+
+
+def generative(mdp: MDP, samples_per_pair: int, seed: Seed = 0, *, noise: float = 0.0) -> Transitions:
+    """Independent transitions from every pair, in sweeps: each pair once, then each pair again.
+
+    >>> from lpmdp import examples
+    >>> generative(examples.six_state(), 100, seed=0)
+    Transitions(1,200 samples of 12 pairs, 6 states)
+    """
+    simulator, sweeps = Simulator(mdp, seed, noise), as_count("samples_per_pair", samples_per_pair)
+    check_size("samples", sweeps * mdp.n_pairs, "the sample (generative_counts takes more)")
+    return simulator.query(np.tile(np.arange(mdp.n_pairs), sweeps))
+
+
+def generative_counts(mdp: MDP, samples_per_pair: int, seed: Seed = 0, *, noise: float = 0.0) -> Counts:
+    """Counts with the law of `generative(...).counts`, in time that does not grow with the samples.
+
+    >>> from lpmdp import examples
+    >>> generative_counts(examples.six_state(), 10**12)
+    Counts(12,000,000,000,000 samples of 12 pairs, 6 states)
+    """
+    simulator, sweeps = Simulator(mdp, seed, noise), as_count("samples_per_pair", samples_per_pair)
+    _check_countable(sweeps * mdp.n_pairs)
+    return _draw_counts(simulator, np.full(mdp.n_pairs, sweeps))
+
+
+def offline(
+    mdp: MDP, samples: int, distribution: Any = None, seed: Seed = 0, *, noise: float = 0.0
+) -> Transitions:
+    """Independent transitions whose pairs follow `distribution` (by pair or (S, A); None is uniform)."""
+    simulator, samples = Simulator(mdp, seed, noise), as_count("samples", samples)
+    check_size("samples", samples, "the sample (offline_counts takes more)")
+    visits = simulator.rng.multinomial(samples, pair_distribution(mdp, distribution))
+    pairs = np.repeat(np.arange(mdp.n_pairs), visits)
+    simulator.rng.shuffle(pairs)
+    return simulator.query(pairs)
+
+
+def offline_counts(
+    mdp: MDP, samples: int, distribution: Any = None, seed: Seed = 0, *, noise: float = 0.0
+) -> Counts:
+    """Counts with the law of `offline(...).counts`."""
+    simulator, samples = Simulator(mdp, seed, noise), as_count("samples", samples)
+    _check_countable(samples)
+    return _draw_counts(simulator, simulator.rng.multinomial(samples, pair_distribution(mdp, distribution)))
+
+
+def online(
+    mdp: MDP, policies: Iterable[Any], episodes: int, steps: int, seed: Seed = 0, *, noise: float = 0.0
+) -> Transitions:
+    """Under each policy in turn, `episodes` trajectories of `steps` transitions from `mdp.start`.
+
+    The samples are listed by policy, then episode, then step. A policy of None is uniform.
+
+    >>> from lpmdp import examples
+    >>> online(examples.forest(fire=0), [[0, 0, 0]], episodes=1, steps=4).states
+    array([0, 1, 2, 2])
+    """
+    simulator, listed = Simulator(mdp, seed, noise), as_policies(mdp, policies)
+    episodes, steps = as_count("episodes", episodes), as_count("steps", steps)
+    check_size("samples", len(listed) * episodes * steps, "the sample (online_counts takes more)")
+    shape = len(listed), episodes, steps
+    pairs, rewards, next_states = np.empty(shape, np.intp), np.empty(shape), np.empty(shape, np.intp)
+    for k, policy in enumerate(listed):
+        for t, step in enumerate(islice(trajectories(simulator, policy, episodes), steps)):
+            pairs[k, :, t], rewards[k, :, t], next_states[k, :, t] = step
+    return Transitions(simulator.space, simulator.ends, pairs.ravel(), rewards.ravel(), next_states.ravel())
+
+
+def online_counts(
+    mdp: MDP, policies: Iterable[Any], episodes: int, steps: int, seed: Seed = 0, *, noise: float = 0.0
+) -> Counts:
+    """Counts with the law of `online(...).counts`."""
+    simulator, listed = Simulator(mdp, seed, noise), as_policies(mdp, policies)
+    episodes, steps = as_count("episodes", episodes), as_count("steps", steps)
+    _check_countable(len(listed) * episodes * steps)
+
+    def batches(policy: Array, walkers: int) -> Iterator[Counts]:
+        walk = islice(trajectories(simulator, policy, walkers), steps)
+        while batch := list(islice(walk, min(8 * CHUNK // walkers, 4096))):
+            columns = map(np.concatenate, zip(*batch, strict=True))
+            yield Transitions(simulator.space, simulator.ends, *columns).counts
+
+    groups = (
+        (policy, min(CHUNK, episodes - done)) for policy in listed for done in range(0, episodes, CHUNK)
+    )
+    return reduce(add, (counts for group in groups for counts in batches(*group)))
+
+
+def trajectories(simulator: Simulator, policy: Array, episodes: int) -> Iterator[_Step]:
+    """Endless steps (pairs, rewards, next states) of episodes that run side by side from the start."""
+    mdp, actions = simulator.mdp, RowSampler(policy, simulator.mdp.first_pairs)
+    states: Indices = simulator.rng.choice(mdp.n_states, episodes, p=mdp.start)
+    return walk_from(simulator, actions, actions.draw(states, simulator.rng))
+
+
+def walk_from(simulator: Simulator, actions: RowSampler, pairs: Indices) -> Iterator[_Step]:
+    """Endless steps of walkers that begin at `pairs`, and then draw their actions from a policy."""
+    while True:
+        rewards, states = simulator.step(pairs)
+        yield pairs, rewards, states
+        pairs = actions.draw(states, simulator.rng)
+
+
+def _check_countable(samples: int) -> None:
+    if samples > _LARGEST_COUNT:
+        raise InputError(
+            f"{samples:,} samples are too many to count exactly; the limit is {_LARGEST_COUNT:,}"
+        )
+
+
+def _draw_counts(simulator: Simulator, visits: Indices) -> Counts:
+    matrix, rng, noise = simulator.mdp.successors, simulator.rng, simulator.noise
+    lengths, drawn = np.diff(matrix.indptr), np.zeros(matrix.nnz, np.int64)
+    for length in np.unique(lengths):
+        rows = np.flatnonzero(lengths == length)
+        entries = matrix.indptr[rows, None] + np.arange(length)
+        drawn[entries] = rng.multinomial(visits[rows], matrix.data[entries])
+    seen = np.flatnonzero(drawn)
+    drawn, rewards = drawn[seen], simulator.entry_rewards[seen]
+    heads = rng.binomial(drawn, 0.5) if noise else drawn
+    low = (rewards + np.where(heads < drawn, -noise, noise)).min()
+    high = (rewards + np.where(heads > 0, noise, -noise)).max()
+    shifts = noise * (2 * heads / drawn - 1)
+    pattern = matrix.indices[seen], np.searchsorted(seen, matrix.indptr)
+    tallies = sparse.csr_array((drawn.astype(float), *pattern), shape=matrix.shape)
+    scatter = float(drawn @ (noise**2 - shifts**2))
+    return Counts(
+        simulator.space, simulator.ends, tallies, rewards + shifts, scatter, (float(low), float(high))
+    )

@@ -1,0 +1,232 @@
+"""Observed transitions, one by one or as counts."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lpmdp._arguments.checks import as_vector, require
+from lpmdp._arguments.limits import check_size
+from lpmdp._model_data import Labels, ModelData, from_rows
+from lpmdp.errors import InputError
+from lpmdp.mdp import MDP
+from lpmdp.typing import Array, Indices, Mask, Matrix
+
+
+def blank_model(model: ModelData) -> MDP:
+    """The states, available actions, labels and start of a model. Every pair stays put and pays 0."""
+    n_pairs = len(model.pair_states)
+    entries = np.ones(n_pairs), model.pair_states, np.arange(n_pairs + 1)
+    loops = sparse.csr_array(entries, shape=model.successors.shape)
+    blank = replace(model, successors=loops, rewards=np.zeros(n_pairs), transition_rewards=None, dense=False)
+    return MDP.from_data(blank, 0.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Counts:
+    """All that a squared loss needs of a set of transitions. Its size does not grow with their number.
+
+    Attributes
+    ----------
+    space, ends
+        As in `Transitions`.
+    tallies
+        CSR, pairs x states: how often each transition was seen.
+    rewards
+        The mean reward of each stored entry of `tallies`.
+    scatter
+        The sum of the rewards' squared deviations from those means.
+    """
+
+    space: MDP
+    ends: Mask
+    tallies: Matrix
+    rewards: Array
+    scatter: float
+    reward_range: tuple[float, float]
+
+    @cached_property
+    def visits(self) -> Array:
+        """The number of samples of each pair."""
+        return np.asarray(self.tallies.sum(axis=1))
+
+    @cached_property
+    def entry_pairs(self) -> Indices:
+        """The pair of each stored entry."""
+        return np.repeat(np.arange(self.space.n_pairs), np.diff(self.tallies.indptr))
+
+    @property
+    def end_pairs(self) -> Mask:
+        """The pairs of the states that end an episode."""
+        return self.ends[self.space.pair_states]
+
+    @property
+    def unvisited(self) -> Mask:
+        """The pairs of which nothing is known."""
+        return np.asarray((self.visits == 0) & ~self.end_pairs)
+
+    def __len__(self) -> int:
+        return int(self.visits.sum())
+
+    def __repr__(self) -> str:
+        return f"Counts({_describe(self)})"
+
+    def __add__(self, other: "Counts") -> "Counts":
+        require_same_pairs(self.space, other.space, "the two sets of counts")
+        columns = ((c.entry_pairs, c.tallies.indices, c.rewards, c.tallies.data) for c in (self, other))
+        merged = _tally(self.space, self.ends, *map(np.concatenate, zip(*columns, strict=True)))
+        extremes = *self.reward_range, *other.reward_range
+        scatter = merged.scatter + self.scatter + other.scatter
+        return replace(merged, scatter=scatter, reward_range=(min(extremes), max(extremes)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transitions:
+    """Tuples (s, a, r, s'), in the order in which they were seen.
+
+    Make them with `lpmdp.sampling`, `Transitions.from_arrays` or `lpmdp.load_transitions`.
+
+    Attributes
+    ----------
+    space
+        The states, available actions, labels and start, as an MDP that holds nothing of the true
+        dynamics. Features and policies are made for it.
+    ends
+        By state: whether it ends the episode, so that it is known to absorb with reward 0.
+    pairs
+        The position of each (s, a) in vectors over pairs.
+    """
+
+    space: MDP
+    ends: Mask
+    pairs: Indices
+    rewards: Array
+    next_states: Indices
+
+    @classmethod
+    def from_arrays(
+        cls,
+        states: Any,
+        actions: Any,
+        rewards: Any,
+        next_states: Any,
+        *,
+        like: MDP | None = None,
+        state_labels: Labels | None = None,
+        action_labels: Labels | None = None,
+    ) -> "Transitions":
+        """Checked transitions. States and actions are positions, from 0.
+
+        The available pairs are those of `like`. Without it they are the pairs that occur, and a state
+        that is never left ends the episode.
+
+        >>> Transitions.from_arrays([0, 0, 1], [0, 1, 0], [1.0, 0.0, 2.0], [1, 0, 0])
+        Transitions(3 samples of 3 pairs, 2 states)
+        """
+        check_size("samples", np.size(rewards), "the transitions")
+        rewards = as_vector("rewards", rewards)
+        if like is not None:
+            state_labels, action_labels = like.state_labels, like.action_labels
+        states = _positions("states", states, len(rewards), state_labels)
+        actions = _positions("actions", actions, len(rewards), action_labels)
+        next_states = _positions("next_states", next_states, len(rewards), state_labels)
+        if like is not None:
+            space, ends = blank_model(like.to_data()), np.zeros(like.n_states, bool)
+        else:
+            state_labels = (
+                range(max(states.max(), next_states.max()) + 1) if state_labels is None else state_labels
+            )
+            action_labels = range(actions.max() + 1) if action_labels is None else action_labels
+            seen, taken = np.divmod(np.unique(states * len(action_labels) + actions), len(action_labels))
+            ones = np.ones(len(seen))
+            space = blank_model(from_rows(seen, taken, seen, ones, ones, state_labels, action_labels))
+            ends = np.bincount(seen, minlength=space.n_states) == 0
+        return cls(space, ends, space.pair_index(states, actions), rewards, next_states)
+
+    @cached_property
+    def states(self) -> Indices:
+        """The state of each sample."""
+        return self.space.pair_states[self.pairs]
+
+    @cached_property
+    def actions(self) -> Indices:
+        """The action of each sample."""
+        return self.space.pair_actions[self.pairs]
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The same data as counts."""
+        return _tally(self.space, self.ends, self.pairs, self.next_states, self.rewards)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __repr__(self) -> str:
+        return f"Transitions({_describe(self)})"
+
+
+Data = Transitions | Counts
+
+
+def as_counts(data: Any) -> Counts:
+    """Transitions or counts, as counts."""
+    if not isinstance(data, Data):
+        raise InputError(
+            f"transitions must be Transitions or Counts, not {type(data).__name__}; "
+            "see lpmdp.sampling, Transitions.from_arrays and load_transitions"
+        )
+    return data.counts if isinstance(data, Transitions) else data
+
+
+def require_same_pairs(first: MDP, second: MDP, subject: str) -> None:
+    """Refuse two models whose vectors over pairs do not line up."""
+    if require(subject, first, MDP) is require(subject, second, MDP):
+        return
+    layouts = (first.first_pairs, second.first_pairs), (first.pair_actions, second.pair_actions)
+    if not all(np.array_equal(*layout) for layout in layouts):
+        sizes = " and ".join(f"{m.n_states} states with {m.n_pairs} pairs" for m in (first, second))
+        raise InputError(f"{subject} must have the same states and available actions; they have {sizes}")
+
+
+def _describe(data: Data) -> str:
+    return f"{len(data):,} samples of {data.space.n_pairs:,} pairs, {data.space.n_states:,} states"
+
+
+def _positions(name: str, values: Any, length: int, labels: Labels | None) -> Indices:
+    vector = as_vector(name, values, length)
+    wrong = (
+        (vector != np.floor(vector)) | (vector < 0) | (vector >= (np.inf if labels is None else len(labels)))
+    )
+    if wrong.any():
+        allowed = "of at least 0" if labels is None else f"from 0 to {len(labels) - 1}"
+        at = wrong.argmax()
+        raise InputError(f"{name}[{at}] is {vector[at]:g}; it must be a whole number {allowed}")
+    check_size("state-action pairs", vector.max(), f"the largest of {name}")
+    return vector.astype(np.int64)
+
+
+def _tally(
+    space: MDP, ends: Mask, pairs: Indices, next_states: Indices, rewards: Array, repeats: Any = None
+) -> Counts:
+    groups, keys = pairs.astype(np.int64, copy=False) * space.n_states, None
+    groups += next_states
+    if space.n_pairs * space.n_states > 4 * len(groups):  # a table of every key would cost more than a sort
+        keys, groups = np.unique(groups, return_inverse=True)
+    tallies = np.bincount(groups, repeats)
+    # Deviations from one member of each group keep a constant reward exact.
+    means, seen, scatter = np.empty(len(tallies)), np.flatnonzero(tallies), 0.0
+    means[groups] = rewards
+    deviations = means.take(groups)
+    np.subtract(rewards, deviations, out=deviations)
+    tallies, means = tallies[seen].astype(float), means[seen]
+    if varied := deviations.any():
+        weighted = deviations if repeats is None else deviations * repeats
+        shifts = np.bincount(groups, weighted)[seen] / tallies
+        means, scatter = means + shifts, max(float(weighted @ deviations - tallies @ shifts**2), 0.0)
+    extremes = rewards if varied else means
+    rows, columns = np.divmod(seen if keys is None else keys, space.n_states)
+    entries = tallies, columns, np.searchsorted(rows, np.arange(space.n_pairs + 1))
+    matrix = sparse.csr_array(entries, shape=(space.n_pairs, space.n_states))
+    return Counts(space, ends, matrix, means, scatter, (float(extremes.min()), float(extremes.max())))

@@ -1,0 +1,49 @@
+"""What a policy loses against the optimal one, on the ordinary return without the entropy bonus."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lpmdp._arguments.checks import as_vector, require
+from lpmdp._bellman.backups import state_values
+from lpmdp._bellman.scales import reward_resolution
+from lpmdp._numerics.matrices import EPS, sup
+from lpmdp.mdp import MDP
+from lpmdp.solvers.planning.evaluation import evaluate_policy
+from lpmdp.solvers.planning.optimum import Solution, solve
+from lpmdp.typing import Array
+
+
+def state_losses(optimum: Solution, policy: Any) -> Array:
+    """V* - V^policy by state, given the hard optimum.
+
+    This is the policy's discounted sum of the shortfalls V* - Q* of its actions. No large values are
+    subtracted, so it is accurate whatever their size.
+    """
+    mdp, advantage = optimum.mdp, optimum.refined.advantage
+    shortfalls = state_values(mdp, advantage)[mdp.pair_states] - advantage
+    # Rounding of the data breaks ties between actions, as between the rewards 0.3 and 0.1 + 0.2.
+    tie = min(8 * EPS * sup(optimum.v), 1e-9 * reward_resolution(mdp) / mdp.horizon)
+    evaluation = evaluate_policy(mdp.with_rewards(shortfalls * (shortfalls > tie)), policy)
+    return np.asarray(evaluation.v * (evaluation.v > min(evaluation.error_bound, mdp.horizon * tie)))
+
+
+def policy_loss(mdp: MDP, policy: Any, optimal_values: ArrayLike | None = None) -> float:
+    """max over states of V* - V^policy. Passing `solve(mdp).v` saves solving the model again."""
+    require("mdp", mdp, MDP)
+    if optimal_values is None:
+        return float(state_losses(solve(mdp), policy).max())
+    given, evaluation = (
+        as_vector("optimal_values", optimal_values, mdp.n_states),
+        evaluate_policy(mdp, policy),
+    )
+    loss = float((given - evaluation.v).max())
+    if loss > 1e9 * (evaluation.error_bound + EPS * sup(given)):
+        return loss
+    # The difference may be rounding alone. Where the given values are V*, to their rounding, V* takes over.
+    optimum = solve(mdp)
+    excess = given - optimum.v
+    excess[np.abs(excess) <= min(optimum.error_bound, 1e-8 * reward_resolution(mdp))] = 0.0
+    excess[np.abs(excess) <= 16 * mdp.horizon * EPS * np.abs(given)] = 0.0
+    return max(float((state_losses(optimum, policy) + excess).max()), 0.0)

@@ -1,0 +1,91 @@
+"""Optimal values, hard and soft, with a proven error bound."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from lpmdp._arguments.checks import as_positive, as_temperature, require
+from lpmdp._bellman.backups import greedy_pairs, policy_average, state_values, values_and_policy
+from lpmdp._bellman.fixed_point import Operator, Refined, fixed_point, refine
+from lpmdp._bellman.scales import is_coarse
+from lpmdp._numerics.matrices import EPS, sup, take_rows
+from lpmdp.errors import NumericalError
+from lpmdp.mdp import MDP
+from lpmdp.policies import boltzmann_policy, greedy_policy
+from lpmdp.typing import Array, Indices, Matrix
+
+
+def _optimality_operator(mdp: MDP, temperature: float) -> Operator:
+    def improve(q: Array) -> tuple[Array, Callable[[], Matrix]]:
+        if temperature == 0:
+            return state_values(mdp, q), lambda: take_rows(mdp.kernel, greedy_pairs(mdp, q))
+        values, policy = values_and_policy(mdp, q, temperature)
+        return values, lambda: policy_average(mdp, policy, mdp.kernel)
+
+    return Operator(improve, temperature)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Optimal values: `q` by pair and `v` by state.
+
+    Each entry of `v` is within `error_bound` of the truth. So is each entry of `q`, but for its own rounding,
+    which shows only on an action with a huge penalty.
+    """
+
+    mdp: MDP = field(repr=False)
+    temperature: float
+    q: Array
+    v: Array
+    error_bound: float
+
+    @cached_property
+    def refined(self) -> Refined:
+        """The optimal values in twice the precision."""
+        return refine(self.mdp, _optimality_operator(self.mdp, self.temperature), self.v)
+
+    @cached_property
+    def _preferences(self) -> Array:
+        """Q, or the advantages where Q is too large to show the differences between actions."""
+        coarse = is_coarse(self.mdp, self.temperature, EPS * sup(self.v))
+        return self.refined.advantage if coarse else self.q
+
+    @cached_property
+    def policy(self) -> Array:
+        """Probabilities (S, A): the Boltzmann policy, which at temperature 0 is the greedy one."""
+        return boltzmann_policy(self.mdp, self._preferences, self.temperature)
+
+    @cached_property
+    def greedy(self) -> Indices:
+        """The best action in each state."""
+        return greedy_policy(self.mdp, self._preferences)
+
+
+def solve(mdp: MDP, temperature: float = 0.0, tol: float | None = None) -> Solution:
+    """The fixed point of Q = R + discount * P V_Q, where V_Q is the soft or, at 0, the hard maximum.
+
+    Parameters
+    ----------
+    tol
+        The absolute error to prove, in the sup norm. None goes on until rounding is reached: that of
+        each value, where some are far larger than others.
+
+    Raises
+    ------
+    NumericalError
+        If that accuracy cannot be proven. The best solution found is attached as `partial`.
+
+    Examples
+    --------
+    >>> solve(MDP([[[0.5, 0.5]], [[0.5, 0.5]]], [1, 2], discount=0.9)).v.round(9)
+    array([14.5, 15.5])
+    """
+    require("mdp", mdp, MDP)
+    temperature, tol = as_temperature(temperature), None if tol is None else as_positive("tol", tol)
+    found = fixed_point(mdp, _optimality_operator(mdp, temperature), tol)
+    solution = Solution(mdp, temperature, found.q, found.v, found.error_bound)
+    if not found.reached:
+        asked = "rounding level" if tol is None else f"tol = {tol:g}"
+        message = f"the values could be proven to {found.error_bound:.3g} only, not to {asked}"
+        raise NumericalError(f"{message}; pass a larger tol", solution)
+    return solution

@@ -1,0 +1,1 @@
+"""The convex baselines: the exact and the approximate linear program."""

@@ -1,0 +1,196 @@
+"""The approximate linear program, in CVXPY. An answer is accepted on its own feasibility and duality gap."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from scipy.special import entr
+
+from lpmdp._arguments.checks import require
+from lpmdp._bellman.backups import (
+    backup,
+    policy_average,
+    policy_values,
+    reduce_actions,
+    state_values,
+    values_and_policy,
+)
+from lpmdp._bellman.precise_backups import LocalModel, local_model, precise_residual
+from lpmdp._bellman.scales import best_rewards, reward_resolution
+from lpmdp._numerics.matrices import EPS, sup, weighted_gram
+from lpmdp._numerics.twofold import Twofold, precise_product
+from lpmdp.errors import ConvergenceWarning, InputError, NumericalError
+from lpmdp.problem import Problem
+from lpmdp.solvers.conic import solver as convex
+from lpmdp.solvers.descent.newton import newton_step
+from lpmdp.solvers.projection.projector import NEARLY_DEPENDENT, Projector
+from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.typing import Array
+
+_ACCURACY = 1e-6  # of the gap and the violation, relative to the size of the values
+_FARTHEST = 100  # in the units of a later round; a constraint with more slack is moved up to here
+
+
+class InfeasibleError(InputError):
+    """No theta satisfies the constraints of the approximate linear program."""
+
+
+@dataclass(frozen=True, eq=False)
+class UpperFit:
+    """The answer `q = features @ theta` of the approximate linear program, and its `objective` w.q.
+
+    `violation` is the most by which F Q exceeds Q, and `gap` the most by which a feasible theta can have a
+    lower objective, which is infinite for nearly dependent features. The error bound needs `spans_constants`.
+    """
+
+    theta: Array
+    objective: float
+    violation: float
+    gap: float
+    spans_constants: bool
+    q: Array = field(repr=False)
+
+
+def _duality_gap(problem: Problem, model: LocalModel, q: Array, prices: Array, policy: Array) -> float:
+    """How far w.q can be above the optimum, by any multipliers `prices` >= 0 and any policy.
+
+    The policy's backup lies below F, so the Lagrangian with it is affine in Q, and is below w.Q wherever Q is
+    feasible. What is left of its slope is charged over the distance at which the optimum can lie.
+    """
+    mdp, weights, preferences = model.mdp, problem.weights, model.advantage + q
+    entropy = problem.temperature * reduce_actions(mdp, np.add, entr(policy))
+    slack = q - backup(mdp, policy_values(mdp, policy, preferences) + entropy)
+    basis = problem.plain_span.joint_basis
+    jacobian = BellmanResidual(mdp, basis, problem.temperature, problem.scale).jacobian(
+        policy_average(mdp, policy, basis)
+    )
+    if basis.shape[1]:  # one Newton step on the multipliers removes most of the slope
+        step = newton_step(weights @ basis + prices @ jacobian, weighted_gram(jacobian, prices))
+        prices = prices * np.maximum(1 + jacobian @ step, 0)
+        left = sup(basis @ newton_step(weights @ basis + prices @ jacobian, weighted_gram(basis, weights)))
+    else:
+        left = 0.0
+    # Every feasible Q lies above Q*, and MacQueen's bound says how far below q that can be.
+    values = state_values(mdp, preferences, problem.temperature)
+    image = backup(mdp, values)
+    fall = values - state_values(mdp, model.advantage + image, problem.temperature)
+    reach = float(weights @ (q - image)) + mdp.discount * mdp.horizon * float(fall.max())
+    rounding = 8 * EPS * mdp.horizon * (sup(q) + problem.temperature * mdp.has_choices)
+    return max(float(prices @ slack), 0.0) + 2 * left * max(reach, 0.0) + rounding
+
+
+class _Answer(NamedTuple):
+    """A change of theta, its duality gap, and the larger of that and what its violation is worth."""
+
+    change: Array
+    gap: float
+    error: float
+
+
+def _answers(
+    problem: Problem, model: LocalModel, unit: float, farthest: float, constant: Array | None
+) -> Iterator[_Answer]:
+    """The answers to the program near a reference and in the given unit, one for each solver setting."""
+    mdp, span, temperature = model.mdp, problem.plain_span, problem.temperature
+    basis = span.joint_basis if span.rank else np.zeros((mdp.n_pairs, 1))
+    stretch, floor = 1 / float(abs(basis).max() or 1.0), -farthest * unit - 50 * temperature
+    x, values = cp.Variable(basis.shape[1]), cp.Variable(mdp.n_states)
+    q = (stretch * basis) @ x
+    above_backup = q >= mdp.rewards.clip(min=floor) / unit + mdp.discount * (mdp.kernel @ values)
+
+    def violation(fitted: Array) -> float:
+        return float((backup(mdp, state_values(mdp, model.advantage + fitted, temperature)) - fitted).max())
+
+    # Exponential cones can fail at a low temperature, and then the hard maximum is nearly right.
+    for softness in dict.fromkeys((temperature / unit, 0.0)):
+        maximum = convex.above_maximum(mdp, values, model.advantage.clip(min=floor) / unit + q, softness)
+        for outcome in convex.attempts(
+            cp.Problem(cp.Minimize(problem.weights @ q), [above_backup, *maximum])
+        ):
+            if outcome is convex.Outcome.INFEASIBLE and constant is None and farthest == math.inf:
+                advice = "add a constant column to the features"
+                raise InfeasibleError(f"the approximate linear program is infeasible; {advice}")
+            if not outcome.has_point:
+                continue
+            change = span.theta(span.split(x.value * (unit * stretch * span.scale[0])))
+            if (
+                constant is not None
+            ):  # adding a constant makes the solver's answer exactly feasible, and tight
+                change = change + mdp.horizon * violation(problem.features @ change) * constant
+            fitted = problem.features @ change
+            prices = np.maximum(above_backup.dual_value, 0) * (mdp.rewards >= floor)
+            shares = convex.maximum_shares(maximum) * (model.advantage >= floor)
+            shares += 1e-300 * values_and_policy(mdp, model.advantage + fitted, 0.0)[1]
+            policy = shares / reduce_actions(mdp, np.add, shares)[mdp.pair_states]
+            gap = _duality_gap(problem, model, fitted, prices, policy)
+            yield _Answer(change, gap, max(gap, mdp.horizon * violation(fitted)))
+
+
+def _best(answers: Iterator[_Answer], allowed: float) -> _Answer:
+    """The first answer whose error is allowed, or else the one with the least."""
+    found = []
+    for answer in answers:
+        if answer.error <= allowed:
+            return answer
+        found.append(answer)
+    if not found:
+        raise NumericalError("CVXPY gave no answer to the approximate program")
+    return min(found, key=lambda answer: answer.error)
+
+
+def approximate_program(problem: Problem) -> UpperFit:
+    """Minimise w.Q over Q = features @ theta subject to Q >= F Q, hard or soft. p plays no part.
+
+    If the features span the constants, the answer lies above Q* and
+    |Q - Q*|_1w <= 2 h min |Q_theta - Q*|_inf (de Farias and Van Roy, 2003).
+
+    Raises
+    ------
+    InfeasibleError
+        If no theta is feasible, which can happen only without a constant.
+    NumericalError
+        If the solver's answer is not feasible and optimal to 1e-6 of the values, whatever its status.
+    """
+    require("problem", problem, Problem)
+    mdp, temperature = problem.mdp, problem.temperature
+    ones = Projector.on_span(problem.plain_span, 2, "newton").fit(np.ones(mdp.n_pairs))
+    constant = ones.theta if sup(ones.fitted - 1) <= 1e-9 else None
+    level = float(np.median(mdp.rewards)) + temperature * math.log(mdp.action_counts.max())
+    theta = Twofold.of(np.zeros(problem.n_features) if constant is None else level * mdp.horizon * constant)
+    model = local_model(mdp, precise_product(problem.features, theta))
+    resolution = reward_resolution(mdp, temperature) or 1.0
+    scale = unit = sup(model.mdp.rewards) + temperature * mdp.has_choices or resolution
+    farthest, retries = math.inf, 0
+    # A solver is accurate relative to the largest rewards. Where the differences that matter are far
+    # smaller, or its answer is rejected, the program is solved again near that answer, in a smaller unit.
+    while True:
+        allowed = _ACCURACY * (mdp.horizon * scale + float(problem.weights @ np.abs(model.mdp.rewards)))
+        answer = _best(_answers(problem, model, unit, farthest, constant), allowed)
+        theta, farthest = (theta + answer.change).taken_as_exact(), _FARTHEST
+        model = local_model(mdp, precise_product(problem.features, theta))
+        finer = max(1e-4 * scale, sup(best_rewards(model.mdp)), resolution, temperature)
+        if finer < scale / 100:
+            scale = unit = finer
+        elif answer.error <= allowed + _ACCURACY * sup(problem.features @ answer.change):
+            break
+        elif (retries := retries + 1) <= 3:
+            unit = max(unit / 30, temperature)
+        else:
+            reached = f"its best answer is feasible and optimal to {answer.error:.2g} only"
+            raise NumericalError(f"CVXPY could not solve the approximate program: {reached}")
+    q = precise_product(problem.features, theta.high)
+    violation = max(float(precise_residual(mdp, q, temperature).high.max()), 0.0)
+    # The program saw the features through a basis, which is only as good as they are conditioned.
+    gap = answer.gap + EPS * problem.plain_span.condition * mdp.horizon * sup(
+        problem.features @ answer.change
+    )
+    if not problem.plain_span.is_complete:
+        gap = math.inf
+        warnings.warn(
+            f"a lower objective may be feasible: {NEARLY_DEPENDENT}", ConvergenceWarning, stacklevel=2
+        )
+    return UpperFit(theta.high, float(problem.weights @ q.high), violation, gap, constant is not None, q.high)

@@ -1,0 +1,92 @@
+"""Tell from its iterates whether projected value iteration converges, diverges or cycles."""
+
+import math
+from enum import StrEnum
+
+import numpy as np
+
+from lpmdp._bellman.backups import state_values
+from lpmdp._bellman.precise_backups import LocalModel
+from lpmdp._bellman.scales import largest_step, reward_resolution
+from lpmdp._numerics.matrices import EPS, product_rounding, sup
+from lpmdp.problem import Problem
+from lpmdp.solvers.projection.projector import Projection
+from lpmdp.typing import Array
+
+_BLOW_UP = 1e8  # times the largest value that the MDP, or the start, can account for
+_COARSE = 1e6  # a Q this many times its residual and the rewards' differences hides them in its rounding
+
+
+class Diagnosis(StrEnum):
+    """How a run ended. `undecided` means that the steps ran out first."""
+
+    CONVERGED = "converged"
+    DIVERGED = "diverged"
+    CYCLING = "cycling"
+    UNDECIDED = "undecided"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class Monitor:
+    """Watches the iterates for an end. Cycles are found by Brent's method.
+
+    Steps are judged against the Bellman residual and rounding, and in each group of rows whose fit is tied
+    together by itself. Otherwise an offset, a penalty or one large state would hide what the rest is doing.
+    `is_coarse` says that Q has grown so large that the run must go on relative to the present iterate.
+    """
+
+    def __init__(self, problem: Problem, tol: float, model: LocalModel, start: Array) -> None:
+        mdp, self.features, self.horizon = problem.mdp, problem.features, problem.mdp.horizon
+        self.tolerance, self.is_coarse = tol / mdp.horizon, False
+        self.resolution = reward_resolution(mdp, problem.temperature) or sup(start)
+        self.size = max(
+            largest_step(model.mdp, problem.temperature), sup(state_values(mdp, start)), self.resolution
+        )
+        # Smoothing leaves a projection good to this share of its distance.
+        self.smoothing = 0.0 if 2 <= problem.p < 1e6 else 1e-9
+        self.order = np.argsort(problem.span.row_groups, kind="stable")
+        self.starts = np.flatnonzero(np.diff(problem.span.row_groups[self.order], prepend=-1))
+        self.mark, self.since_mark, self.patience, self.shortest = start, 0, 1, math.inf
+        self.last_share: float | None = None
+
+    def _by_group(self, vector: Array) -> Array:
+        sizes = np.abs(vector)
+        return np.maximum.reduceat(sizes[self.order] if len(self.starts) > 1 else sizes, self.starts)
+
+    def _shared(self, sizes: Array, share: float) -> Array:
+        """Groups feed each other, so each takes on the largest size, as far as that is an ordinary one."""
+        return np.maximum(sizes, min(sizes.max(), share * self.resolution))
+
+    def judge(self, previous: Array, target: Array, projection: Projection, values: Array) -> Diagnosis:
+        """The diagnosis after the step from `previous` to the projection of its backup `target`."""
+        q, first = projection.fitted, self.last_share is None
+        # The features may carry a penalty into the values, which the first step shows.
+        self.size = max(self.size, sup(values)) if first else self.size
+        if sup(values) > _BLOW_UP * self.horizon * self.size:
+            return Diagnosis.DIVERGED
+        sizes, steps, residuals = map(self._by_group, (q, q - previous, target - previous))
+        self.is_coarse = bool((sizes > _COARSE * np.maximum(residuals, self.resolution)).any())
+        if self.is_coarse:
+            return Diagnosis.UNDECIDED
+
+        noise = 8 * EPS * (sizes + residuals) + self.smoothing * residuals
+        if steps.max() < 1e-6 * sizes.max():
+            noise += 4 * self._by_group(product_rounding(self.features, projection.theta))
+        noise, residuals = self._shared(noise, 1e-9), self._shared(residuals, 1.0)
+        allowed = np.maximum(noise, self.tolerance * residuals + EPS * self.resolution)
+        share = float((steps / (allowed + 1e-300)).max()) if steps.any() else 0.0
+        shrinking, self.last_share = share < (self.last_share or 0.0), share
+        if (steps <= noise).all() or (shrinking and share <= 1):
+            return Diagnosis.CONVERGED
+
+        real = steps > 1e-7 * residuals + 100 * self.horizon * noise
+        self.since_mark, self.shortest = self.since_mark + 1, min(self.shortest, (steps * real).max())
+        if self.since_mark > 1 and self.shortest > 0:
+            returned = self._by_group(q - self.mark) <= 1e-8 * np.minimum(steps, self.shortest) + allowed
+            if returned.all():
+                return Diagnosis.CYCLING
+        if self.since_mark == self.patience:
+            self.mark, self.since_mark, self.patience, self.shortest = q, 0, 2 * self.patience, math.inf
+        return Diagnosis.UNDECIDED

@@ -1,0 +1,156 @@
+"""Projected value iteration: Q <- projection of F Q on the features."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lpmdp._arguments.checks import as_choice, as_count, as_positive, require
+from lpmdp._bellman.backups import backup, state_values
+from lpmdp._bellman.precise_backups import LocalModel, local_model
+from lpmdp._bellman.scales import is_coarse
+from lpmdp._numerics.matrices import EPS, sup
+from lpmdp._numerics.norms import norm
+from lpmdp._numerics.twofold import Twofold, precise_product
+from lpmdp.errors import InputError, NumericalError
+from lpmdp.problem import Problem
+from lpmdp.solvers.planning.optimum import solve
+from lpmdp.solvers.projection.projector import CVXPY_ROWS, METHODS, Projection, Projector
+from lpmdp.solvers.pvi.diagnosis import Diagnosis, Monitor
+from lpmdp.typing import Array
+
+_KEPT_ENTRIES = 50_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """A run, in the problem's norm: `steps[k]` is |Q_{k+1} - Q_k| and `residuals[k]` is |F Q_k - Q_k|.
+
+    `thetas` has the start and every iterate, up to 50 million numbers.
+    """
+
+    problem: Problem
+    thetas: Array = field(repr=False)
+    steps: Array = field(repr=False)
+    residuals: Array = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    @property
+    def expansions(self) -> Array:
+        """Each step over the one before: the factor by which projection and backup together expanded."""
+        return np.asarray(self.steps[1:] / self.steps[:-1])
+
+    def errors(self, norm: str = "sup") -> Array:
+        """The distance from each of `thetas` to Q*, in the "sup" norm or the problem's "weighted" one."""
+        measure = sup if as_choice("norm", norm, ("sup", "weighted")) == "sup" else self.problem.norm
+        if len(self.thetas) <= len(self):
+            raise InputError(f"only the first {len(self.thetas)} iterates were kept; run fewer steps")
+        problem, optimum = self.problem, solve(self.problem.mdp, self.problem.temperature)
+        if is_coarse(problem.mdp, problem.temperature, EPS * sup(optimum.q)):
+            errors = ((precise_product(problem.features, x) - optimum.refined.q).high for x in self.thetas)
+        else:
+            errors = (problem.features @ theta - optimum.q for theta in self.thetas)
+        return np.array([measure(error) for error in errors])
+
+
+@dataclass(frozen=True, eq=False)
+class Iteration:
+    """The last `theta` and the `diagnosis`. `period` is the length of a cycle, or 0.
+
+    `cross_checked` says whether CVXPY solved the last projection.
+    """
+
+    theta: Array = field(repr=False)
+    diagnosis: Diagnosis
+    iterations: int
+    period: int
+    cross_checked: bool
+    history: History = field(repr=False)
+
+
+def _cross_check(problem: Problem, target: Array, fast: Projection) -> bool:
+    exact = Projector.on_span(problem.span, problem.p, "auto").fit(target)
+    if max(exact.lower_bound, fast.lower_bound) > min(exact.distance, fast.distance):
+        raise NumericalError("CVXPY and Newton's method disagree on the last projection", exact)
+    return exact.method == "cvxpy"
+
+
+def projected_value_iteration(
+    problem: Problem,
+    theta0: Any = None,
+    max_iterations: int | None = None,
+    method: str = "auto",
+    *,
+    tol: float = 1e-9,
+    callback: Callable[[int, Array], bool | None] | None = None,
+) -> Iteration:
+    """Iterate Q <- projection of F Q, in the problem's norm. Temperature 0 gives the hard backup.
+
+    Parameters
+    ----------
+    max_iterations
+        By default ten times what a contraction at the rate of the discount needs, and at least 2,000.
+    method
+        "cvxpy" or "newton" for every step. "auto" iterates with Newton, each distance proven by its
+        duality gap, and checks the last step with CVXPY up to 5,000 pairs.
+    tol
+        A run has converged when its steps shrink and fall below tol * (1 - discount) of the Bellman
+        residual, or reach rounding level.
+    callback
+        Called with the step's number and theta. It stops the run by returning True.
+
+    Examples
+    --------
+    >>> from lpmdp import examples
+    >>> run = projected_value_iteration(examples.tsitsiklis_van_roy(), theta0=[1])
+    >>> run.diagnosis, float(run.history.expansions[-1].round(4))
+    ('diverged', 1.1088)
+    """
+    require("problem", problem, Problem)
+    mdp, tol, method = problem.mdp, as_positive("tol", tol, 1), as_choice("method", method, METHODS)
+    if max_iterations is None:
+        max_iterations = max(2000, math.ceil(10 * mdp.horizon * math.log(mdp.horizon / tol)))
+    theta = np.zeros(problem.n_features) if theta0 is None else problem.as_theta("theta0", theta0)
+    projector = Projector.on_span(problem.span, problem.p, "newton" if method == "auto" else method)
+    # The iterate is features @ (reference + local), and `q` is the second part of that.
+    reference, model, q = (
+        Twofold.of(np.zeros(len(theta))),
+        LocalModel(mdp, np.zeros(mdp.n_pairs)),
+        problem.features @ theta,
+    )
+    values = state_values(mdp, q, problem.temperature)
+    monitor, thetas, steps, residuals = Monitor(problem, tol, model, q), [theta], [], []
+    for number in range(1, as_count("max_iterations", max_iterations) + 1):
+        target = backup(model.mdp, values)
+        try:
+            projection = projector.fit(target)
+        except NumericalError:
+            if method != "auto":
+                raise
+            projection = Projector.on_span(problem.span, problem.p, "cvxpy").fit(target)
+        steps.append(norm(problem.scale * (projection.fitted - q), problem.p))
+        residuals.append(norm(problem.scale * (target - q), problem.p))
+        theta = reference.high + (reference.low + projection.theta)
+        if number * len(theta) <= _KEPT_ENTRIES:
+            thetas.append(theta)
+        values = state_values(mdp, model.advantage + projection.fitted, problem.temperature)
+        diagnosis, q = monitor.judge(q, target, projection, values), projection.fitted
+        if (callback and callback(number, theta)) or diagnosis is not Diagnosis.UNDECIDED:
+            break
+        if monitor.is_coarse:
+            reference = (reference + projection.theta).taken_as_exact()
+            model, q = local_model(mdp, precise_product(problem.features, reference)), np.zeros(len(q))
+            values, monitor = (
+                state_values(mdp, model.advantage + q, problem.temperature),
+                Monitor(problem, tol, model, q),
+            )
+    checked = projection.method == "cvxpy"
+    if method == "auto" and not checked and mdp.n_pairs <= CVXPY_ROWS:
+        checked = _cross_check(problem, target, projection)
+    period = monitor.since_mark if diagnosis is Diagnosis.CYCLING else 0
+    history = History(problem, np.array(thetas), np.array(steps), np.array(residuals))
+    return Iteration(theta, diagnosis, len(steps), period, checked, history)

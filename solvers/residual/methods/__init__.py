@@ -1,0 +1,1 @@
+"""The minimisers, one in each file. `minimizers.py` beside this folder lists them."""

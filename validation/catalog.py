@@ -1,0 +1,148 @@
+"""Models, features and weights by name, as the command line and studies give them."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lpmdp import examples, features
+from lpmdp._arguments.checks import as_choice, as_generator, as_number
+from lpmdp.errors import InputError
+from lpmdp.io.loading import load, load_features, load_weights
+from lpmdp.mdp import MDP
+from lpmdp.problem import Problem
+from lpmdp.solvers.planning.optimum import solve
+from lpmdp.solvers.planning.weights import occupancy_weights, stationary_weights
+from lpmdp.typing import Array, Matrix, Seed
+
+MODELS: dict[str, Callable[..., MDP | Problem]] = {
+    "six-state": examples.six_state,
+    "garnet": examples.garnet,
+    "grid": examples.grid_world,
+    "chain": examples.chain,
+    "river-swim": examples.river_swim,
+    "forest": examples.forest,
+    "nearly-tight": examples.nearly_tight,
+    "baird": examples.baird,
+    "tsitsiklis-van-roy": examples.tsitsiklis_van_roy,
+}
+FEATURES: dict[str, Callable[..., Matrix]] = {
+    "gaussian": features.gaussian,
+    "uniform": features.uniform,
+    "aggregation": features.aggregation,
+    "polynomial": features.polynomial,
+    "radial": features.radial,
+    "fourier": features.fourier,
+    "laplacian": features.laplacian,
+    "tabular": features.tabular,
+}
+WITH_FEATURES = ("six-state", "nearly-tight", "baird", "tsitsiklis-van-roy")
+RANDOM_FEATURES = ("gaussian", "uniform")
+WEIGHTS = ("uniform", "random", "stationary", "occupancy")
+
+
+class Model(NamedTuple):
+    """An MDP, with the features and the temperature that go with it where an example has its own."""
+
+    mdp: MDP
+    features: Matrix = None
+    temperature: float = 1.0
+
+
+def parse_spec(kind: str, spec: str, names: Any) -> tuple[str | None, list[Any]]:
+    """Split "name:1,2,word" into the name and its arguments. The name is None for a file."""
+    name, _, rest = spec.partition(":")
+    if (name := name.strip().lower().replace("_", "-")) not in names:
+        if Path(spec).suffix or Path(spec).exists() or (kind == "model" and name == "gym"):
+            return None, []
+        raise InputError(f"unknown {kind} '{spec}': give a file, or one of {', '.join(names)}")
+    return name, [number_or_word(word.strip()) for word in rest.split(",") if word.strip()]
+
+
+def number_or_word(word: str) -> Any:
+    """A number if the word is one, else the word in lower case."""
+    try:
+        return int(word) if word.lstrip("+-").isdigit() else float(word)
+    except ValueError:
+        return word.lower()
+
+
+def canonical(kind: str, spec: str, names: Any) -> str:
+    """One spelling for each spec. A file's name stays as it is."""
+    name, values = parse_spec(kind, spec, names)
+    return spec if name is None else f"{name}:{','.join(map(str, values))}" if values else name
+
+
+def model_parameters(name: str) -> dict[str, Any]:
+    """The arguments that follow an example's name, in order, with their defaults."""
+    parameters = inspect.signature(MODELS[name]).parameters
+    return {key: item.default for key, item in parameters.items() if key not in ("discount", "seed", "p")}
+
+
+def build_model(
+    spec: str, discount: float | None = None, seed: Seed = 0, layout: str = "sas", outcome: str | None = None
+) -> Model:
+    """An example such as "garnet:100,4,5", a Gymnasium environment "gym:ID", or a file."""
+    name, values = parse_spec("model", spec, MODELS)
+    if name is None:
+        return Model(load(spec, discount, layout=layout, outcome=outcome))
+    if len(values) > len(keys := model_parameters(name)):
+        raise InputError(f"model '{spec}': {name} takes {', '.join(keys) or 'no arguments'}")
+    arguments = dict(zip(keys, values, strict=False)) | ({} if discount is None else {"discount": discount})
+    built = MODELS[name](**arguments, **({"seed": seed} if name == "garnet" else {}))
+    if isinstance(built, Problem):
+        return Model(built.mdp, built.features, built.temperature)
+    return Model(built, examples.showcase().features if name == "six-state" else None)
+
+
+def build_features(spec: str | None, model: Model | MDP, seed: Seed = 0) -> Matrix:
+    """Features such as "gaussian:6,constant" or "fourier:3", or a file.
+
+    None gives the example's own, or else a constant and up to seven Gaussian columns.
+    """
+    mdp, own = (model, None) if isinstance(model, MDP) else model[:2]
+    if spec is None:
+        return features.gaussian(mdp, min(8, (mdp.n_pairs + 1) // 2), seed, True) if own is None else own
+    name, values = parse_spec("features", spec, FEATURES)
+    if name is None:
+        return load_features(spec, mdp)
+    options: dict[str, Any] = {}
+    if name in RANDOM_FEATURES:
+        options = {"seed": seed, "constant": "constant" in values}
+        values = [value for value in values if value != "constant"]
+    if len(values) != (name != "tabular"):
+        forms = f"{name}:6 or {name}:6,constant" if options else f"{name}:3" if name != "tabular" else name
+        raise InputError(f"features '{spec}' must be written like {forms}")
+    return FEATURES[name](mdp, *values, **options)
+
+
+def build_weights(spec: str, mdp: MDP, seed: Seed = 0) -> Array | None:
+    """ "uniform", "random:DECADES", "stationary" or "occupancy" with ":POLICY,MIX", or a file."""
+    name, values = parse_spec("weights", spec, WEIGHTS)
+    if name is None:
+        return load_weights(spec, mdp)
+    words, numbers = [v for v in values if isinstance(v, str)], [v for v in values if not isinstance(v, str)]
+    if len(numbers) > (name != "uniform") or len(words) > (name in WEIGHTS[2:]):
+        raise InputError(f"weights '{spec}' must be written like uniform, random:2 or stationary:optimal,0.1")
+    if name == "uniform":
+        return None
+    if name == "random":
+        decades = as_number("the decades of random weights", numbers[0] if numbers else 2, 0, 100)
+        return np.asarray(10 ** (-decades * as_generator(seed).random(mdp.n_pairs)))
+    optimal = (
+        as_choice("the weights' policy", words[0] if words else "uniform", ("uniform", "optimal"))
+        == "optimal"
+    )
+    make = stationary_weights if name == "stationary" else occupancy_weights
+    return make(mdp, solve(mdp).greedy if optimal else None, *numbers)
+
+
+def parse_exponents(text: str) -> list[float | str]:
+    """The values of p in "2,80,auto,inf"."""
+    values = [number_or_word(word.strip()) for word in text.split(",")]
+    for value in values:
+        if isinstance(value, str) and value != "auto":
+            raise InputError(f"p must be a number of at least 1, inf or auto, not '{value}'")
+    return values

@@ -1,0 +1,119 @@
+"""A lower bound on the best error in ball arithmetic, from the stored dual vector."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from flint import arb, arb_mat
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from lpmdp._arguments.limits import check_size
+from lpmdp.validation.certificates.proof.balls import EPS, Ball, Enclosures, largest, norm
+from lpmdp.validation.certificates.proof.schema import CertificateFile
+
+Row = list[tuple[int, Ball]]
+
+
+class _Group(NamedTuple):
+    """Columns that are linked by shared rows, and those rows."""
+
+    rows: list[int]
+    kept: list[int]
+    dropped: list[int]
+
+
+class Dependence(NamedTuple):
+    """The roundings by which a dropped column misses the kept ones' span, and their condition number."""
+
+    roundings: Ball
+    condition: Ball
+
+
+def _groups(file: CertificateFile) -> list[_Group]:
+    table, n_rows, kept = file.features, len(file.rewards), set(file.columns_kept)
+    pattern = sparse.csr_array((table.values, table.columns, table.pointers), (n_rows, table.width)) != 0
+    count, labels = connected_components(sparse.block_array([[None, pattern], [pattern.T, None]]))
+    groups = [_Group([], [], []) for _ in range(count)]
+    for node, label in enumerate(labels.tolist()):
+        group, column = groups[label], node - n_rows
+        (group.rows if column < 0 else group.kept if column in kept else group.dropped).append(
+            node if column < 0 else column
+        )
+    return [group for group in groups if group.rows and (group.kept or group.dropped)]
+
+
+def _restricted(rows: list[Row], columns: list[int]) -> list[Row]:
+    position = {column: index for index, column in enumerate(columns)}
+    return [[(position[column], x) for column, x in row if column in position] for row in rows]
+
+
+def _products(left: list[Row], right: list[Row], shape: tuple[int, int]) -> Any:
+    """left' right, for two matrices given by their rows."""
+    check_size("coupled features", 5 * max(shape), "a proof, which counts each feature five times")
+    sums: dict[tuple[int, int], Ball] = defaultdict(arb)
+    for first, second in zip(left, right, strict=True):
+        for j, x in first:
+            for k, y in second:
+                sums[j, k] += x * y
+    return arb_mat(*shape, [sums[j, k] for j in range(shape[0]) for k in range(shape[1])])
+
+
+def _dependence(rows: list[Row], group: _Group) -> Dependence:
+    """With each column scaled to a largest entry of 1, and each row judged at its own size."""
+    units: dict[int, Ball] = defaultdict(arb)
+    for column, x in (entry for row in rows for entry in row):
+        units[column] = units[column].max(abs(x))
+    rows = [[(column, x / units[column]) for column, x in row if not x.is_zero()] for row in rows]
+    kept, dropped, width = _restricted(rows, group.kept), _restricted(rows, group.dropped), len(group.kept)
+    gram = _products(kept, kept, (width, width))
+    inverse = gram.inv(nonstop=True) if width else gram
+    mixes = (inverse * _products(kept, dropped, (width, len(group.dropped)))).transpose().tolist()
+    roundings, sizes = arb(0), [norm([x for _, x in row], arb(2)) for row in rows]
+    for index, mix in enumerate(mixes):
+        unit = EPS * largest([arb(1), *map(abs, mix)])
+        for own, others, size in zip(dropped, kept, sizes, strict=True):
+            missed = dict(own).get(index, arb(0)) - sum(x * mix[j] for j, x in others)
+            roundings = roundings.max(abs(missed) / (unit * size))
+    return Dependence(roundings, sum((gram[j, j] * inverse[j, j] for j in range(width)), arb(0)).sqrt())
+
+
+class DualBound:
+    """The bound |u.b| / |u|_q over the kept columns, and how well those stand for all columns."""
+
+    def __init__(self, exact: Enclosures) -> None:
+        self.exact, self.dual = exact, list(map(arb, exact.file.dual))
+        found = [Dependence(arb(0), arb(0))]
+        for group in _groups(exact.file):
+            rows = [exact.features[index] for index in group.rows]
+            if len(group.kept) >= len(rows):  # a dual that is 0 on these rows is feasible for any columns
+                for index in group.rows:
+                    self.dual[index] = arb(0)
+                continue
+            if group.kept:
+                self._make_feasible(group.rows, _restricted(rows, group.kept), len(group.kept))
+            if group.dropped:
+                found.append(_dependence(rows, group))
+        self.dependence = Dependence(*map(largest, zip(*found, strict=True)))
+
+    def _make_feasible(self, indices: list[int], rows: list[Row], width: int) -> None:
+        """Take from u its orthogonal projection on these columns of A = diag(w^(1/p)) Phi."""
+        rows = [[(j, self.exact.scale[i] * x) for j, x in row] for i, row in zip(indices, rows, strict=True)]
+        moments = _products(rows, [[(0, self.dual[i])] for i in indices], (width, 1))
+        fit = _products(rows, rows, (width, width)).solve(moments, nonstop=True).entries()
+        for i, row in zip(indices, rows, strict=True):
+            self.dual[i] -= sum(x * fit[j] for j, x in row)
+
+    def least_error(self, best_fit: list[Ball]) -> Ball:
+        """The lower bound. `best_fit` is the stored best approximation of Q*."""
+        exact, p = self.exact, self.exact.p
+        size = norm(self.dual, arb(1) if p is None else None if p == 1 else p / (p - 1))
+
+        def along_dual(vector: list[Ball]) -> Ball:
+            return sum(u * s * y for u, s, y in zip(self.dual, exact.scale, vector, strict=True)) / size
+
+        # The best fit may use dropped columns, and so lie outside the kept ones' span by roundings of Q*.
+        rounding, outside = 1e3 * EPS * exact.weighted_norm(exact.backed_up), along_dual(best_fit)
+        bound = (
+            abs(along_dual(exact.backed_up) - (outside if abs(outside) <= rounding else 0)) + exact.q_error
+        )
+        return bound.lower() if bound > 0 else arb(0)

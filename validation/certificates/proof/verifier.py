@@ -1,0 +1,38 @@
+"""Recheck a saved certificate in ball arithmetic."""
+
+import math
+import threading
+from pathlib import Path
+
+from lpmdp._arguments.checks import as_path
+from lpmdp.errors import import_extra
+from lpmdp.validation.certificates.proof.outcomes import Proof, weakest
+from lpmdp.validation.certificates.proof.schema import CertificateFile, read_certificate
+
+_BITS = 320  # beyond those that the largest value takes up
+_PRECISION_LOCK = threading.Lock()  # python-flint has one precision for the whole process
+
+
+def _model_text(file: CertificateFile) -> str:
+    text = (
+        f"This is about the MDP with the stored rewards, {file.transitions.width:,} states and discount "
+        f"{file.discount!r}, at temperature {file.temperature!r} and p = {file.p}, with each row of the "
+        "transitions, and the weights, scaled to sum to exactly 1."
+    )
+    if len(file.columns_kept) < file.features.width:
+        text += f" The lower end of the best error is for the span of columns {file.columns_kept}."
+    return text
+
+
+def verify(path: str | Path) -> Proof:
+    """Recheck a file from `certificate.save`, trusting none of its results.
+
+    The outcome is "proved" if every claim is and the file asserts a bound, "refuted" if one is surely
+    false, and "inconclusive" otherwise.
+    """
+    context, file = import_extra("flint", "proof").ctx, read_certificate(as_path(path))
+    from lpmdp.validation.certificates.proof.findings import Derivation
+
+    with _PRECISION_LOCK, context.workprec(_BITS + max(math.frexp(max(map(abs, file.q_star)))[1], 0)):
+        findings = tuple(Derivation(file).findings())
+    return Proof(weakest(findings), _model_text(file), findings)

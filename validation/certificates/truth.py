@@ -1,0 +1,136 @@
+"""The ground truth of a problem, and the error and residual of any theta, as intervals.
+
+No solver's word is taken: Q* is enclosed from its residual, and the best error from the dual vector. All of
+it is done in twice the precision, so that an offset, a penalty or a large theta does not widen the intervals.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lpmdp._arguments.checks import as_temperature, require
+from lpmdp._bellman.backups import greedy_pairs, state_values
+from lpmdp._bellman.precise_backups import enclose_optimum, precise_residual
+from lpmdp._bellman.scales import negligible_error, reward_resolution
+from lpmdp._numerics.duality import duality_gap
+from lpmdp._numerics.intervals import Interval
+from lpmdp._numerics.matrices import EPS, product_sizes, sup
+from lpmdp._numerics.twofold import Twofold, precise_product
+from lpmdp.mdp import MDP
+from lpmdp.problem import Problem
+from lpmdp.solvers.planning.optimum import Solution, solve
+from lpmdp.solvers.projection.projector import Projection, Projector
+from lpmdp.typing import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """The optimal values of an MDP at one temperature. Problems that differ otherwise can share it."""
+
+    mdp: MDP
+    temperature: float
+
+    def __post_init__(self) -> None:
+        require("mdp", self.mdp, MDP)
+        as_temperature(self.temperature)
+
+    @cached_property
+    def soft(self) -> Solution:
+        """The fixed point that every bound is a distance to."""
+        return solve(self.mdp, self.temperature)
+
+    @cached_property
+    def hard(self) -> Solution:
+        """The ordinary optimum, against which policies are judged."""
+        return solve(self.mdp) if self.temperature else self.soft
+
+    @cached_property
+    def q(self) -> Twofold:
+        """An enclosure of the soft Q*."""
+        return enclose_optimum(self.mdp, self.soft.refined.v, self.temperature)
+
+
+class Misfit(NamedTuple):
+    """For one theta and by pair: its error Q - Q*, and its residual F Q - Q."""
+
+    error: Twofold
+    residual: Twofold
+
+
+@dataclass(frozen=True, eq=False)
+class GroundTruth:
+    """Q* and its best approximation. Certificates of one problem for several thetas can share it."""
+
+    problem: Problem
+    optimum: Optimum
+    best: Projection
+
+    @classmethod
+    def of(cls, problem: Problem, projection: str = "auto", optimum: Optimum | None = None) -> "GroundTruth":
+        """Solve the MDP, unless its `optimum` is given, and project Q* by the method `projection`."""
+        optimum = optimum or Optimum(problem.mdp, problem.temperature)
+        projector = Projector.on_span(problem.span, problem.p, projection)
+        return cls(problem, optimum, projector.fit_precisely(optimum.q.taken_as_exact()))
+
+    @property
+    def q(self) -> Array:
+        """Q*, at the problem's temperature."""
+        return self.optimum.q.high
+
+    def misfit(self, theta: Twofold | Array) -> Misfit:
+        """The error and the residual of a coefficient vector."""
+        problem, q = self.problem, precise_product(self.problem.features, theta)
+        return Misfit(q - self.optimum.q, precise_residual(problem.mdp, q, problem.temperature))
+
+    def known(self, figure: float, vector: Twofold) -> float:
+        """A figure that was computed from a vector, or NaN if rounding leaves it no three digits."""
+        negligible = negligible_error(self.problem.mdp, self.problem.temperature)
+        return figure if sup(vector.error) <= 1e-3 * figure + negligible else math.nan
+
+    @cached_property
+    def best_misfit(self) -> Misfit:
+        """That of the best approximation, with the part of its coefficients that floats drop."""
+        return self.misfit(Twofold.of(self.best.theta) + self.best.correction)
+
+    @cached_property
+    def best_error(self) -> Interval:
+        """E_p, the least error of any theta."""
+        problem, error = self.problem, self.best_misfit.error
+        # Moving the target within the span changes no distance, so the dual is applied to the error itself.
+        gap = duality_gap(problem.span, error.high, np.zeros(problem.n_features), self.best.dual, problem.p)
+        low, high = (
+            gap.lower_bound * (1 - 64 * EPS) - problem.norm(error.radius),
+            problem.norm_range(error).high,
+        )
+        return Interval(max(low, 0.0) if high > self.rounding_level else 0.0, high)
+
+    @cached_property
+    def _term_sizes(self) -> Array:
+        return product_sizes(self.problem.features, self.best.theta)
+
+    @cached_property
+    def _coarsest(self) -> float:
+        """The largest error that may pass for rounding."""
+        return 1e-6 * reward_resolution(self.problem.mdp, self.problem.temperature)
+
+    @cached_property
+    def rounding_level(self) -> float:
+        """An error below this is rounding of the data. It stays far below any difference between rewards."""
+        mdp, temperature = self.problem.mdp, self.problem.temperature
+        size = sup(state_values(mdp, self.q, temperature)) + temperature * (mdp.action_counts.max() - 1)
+        # Cancellation in features @ theta counts, but not so far that bad features make a real error "exact".
+        level = EPS * (32 * mdp.horizon * size + min(8 * sup(self._term_sizes), 1e4 * size))
+        return float(min(level, self._coarsest))
+
+    def error_beyond_rounding(self, error: Twofold) -> float:
+        """The most that the error can be, once each entry is allowed its own rounding and that of a theta."""
+        allowed = 16 * EPS * np.abs(self.q) + np.minimum(4 * EPS * self._term_sizes, self._coarsest)
+        return self.problem.norm(np.maximum(np.abs(error.high) + error.radius - allowed, 0))
+
+    def residual_beyond_rounding(self, residual: Twofold) -> float:
+        """The least that the residual can be, once each entry is allowed what rounding a theta does to it."""
+        sizes = self._term_sizes + sup(self._term_sizes[greedy_pairs(self.problem.mdp, self.q)])
+        return self.problem.norm(np.maximum(np.abs(residual.high) - residual.radius - 4 * EPS * sizes, 0))

@@ -1,1 +1,0 @@
-"""Checks of published statements against exact values."""

@@ -1,0 +1,123 @@
+"""The performance difference lemmas, term by term."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lpmdp import guarantees
+from lpmdp._arguments.checks import require
+from lpmdp._bellman.backups import backup, policy_values
+from lpmdp._numerics.intervals import Interval
+from lpmdp._numerics.matrices import EPS, sup
+from lpmdp.errors import InputError
+from lpmdp.mdp import MDP
+from lpmdp.policies import as_policy
+from lpmdp.solvers.planning.evaluation import evaluate_policy
+from lpmdp.solvers.planning.finite_horizon import evaluate_finite_horizon
+from lpmdp.typing import Array
+from lpmdp.validation.learning.checks.models import model_error, require_comparable
+from lpmdp.validation.learning.checks.sides import (
+    Findings,
+    Visits,
+    as_numbers,
+    at_most,
+    identity,
+    minus,
+    rounding,
+    size,
+    start_value,
+)
+
+
+def check_policy_difference(mdp: MDP, policy: Any, other: Any) -> Findings:
+    """Lemma 4.1: J(other) - J(policy) = <d^other, Q^policy - V^policy>.
+
+    >>> check_policy_difference(MDP([[[1], [1]]], [[3, 1]], 0.5), [1], [0])["Lemma 4.1"].value
+    4.0
+    """
+    base = evaluate_policy(mdp, policy)
+    before, after = start_value(mdp, base), start_value(mdp, evaluate_policy(mdp, other))
+    advantage = Visits(mdp, other).total(
+        base.q - base.v[mdp.pair_states], 2 * base.error_bound + EPS * np.abs(base.q)
+    )
+    terms = as_numbers(mdp, {"J(other)": after, "J(policy)": before, "advantage": advantage})
+    statement = "J(other) - J(policy) = <d^other, Q - V>"
+    return Findings(
+        "Two policies", terms, (identity(mdp, "Lemma 4.1", statement, minus(after, before), advantage),)
+    )
+
+
+def check_model_difference(mdp: MDP, estimate: MDP, policy: Any) -> Findings:
+    """Lemma 4.2: J(pi, Mhat) - J(pi, M) = <d^pi_Mhat, (Rhat - R) + discount (Phat - P) V^pi_M>."""
+    require_comparable(mdp, estimate)
+    values, visits = evaluate_policy(mdp, policy), Visits(estimate, policy)
+    true, estimated = start_value(mdp, values), start_value(estimate, evaluate_policy(estimate, policy))
+    error = 2 * values.error_bound + rounding(mdp, values.v) + rounding(estimate, values.v)
+    rewards = visits.total(estimate.rewards - mdp.rewards, 0.0)
+    moves = visits.total(mdp.discount * (estimate.kernel @ values.v - mdp.kernel @ values.v), error)
+    terms = {"J(Mhat)": estimated, "J(M)": true, "rewards": rewards, "transitions": moves}
+    statement = "J(Mhat) - J(M) = rewards + transitions"
+    check = identity(mdp, "Lemma 4.2", statement, minus(estimated, true), rewards.plus(moves))
+    return Findings("One policy on two models", as_numbers(mdp, terms), (check,))
+
+
+def check_finite_difference(
+    models: MDP | Sequence[MDP],
+    estimates: MDP | Sequence[MDP],
+    policies: Sequence[Any],
+    horizon: int | None = None,
+) -> Findings:
+    """Lemma 4.3: J(Mhat) - J(M) = sum_t <dhat_t, (Rhat_t - R_t) + (Phat_t - P_t) V_{t+1}>, and its size."""
+    true, estimated = (evaluate_finite_horizon(m, policies, horizon) for m in (models, estimates))
+    if (steps := len(true.stages)) != len(estimated.stages):
+        raise InputError(f"there are {steps} models, but {len(estimated.stages)} estimates")
+    stages = list(zip(true.stages, estimated.stages, strict=True))
+    errors = [model_error(*both) for both in dict.fromkeys(stages)]
+    require_comparable(*stages[0], discounted=False)
+    terms, noise = {}, 0.0
+    for t, (model, estimate) in enumerate(stages):
+        mass, ahead = estimated.occupancy[t], true.v[t + 1]
+        terms[f"rewards, step {t + 1}"] = float(mass @ (estimate.rewards - model.rewards))
+        terms[f"transitions, step {t + 1}"] = float(mass @ (estimate.kernel @ ahead - model.kernel @ ahead))
+        errors_by_pair = rounding(model, true.v[t : t + 2]) + rounding(estimate, estimated.v[t : t + 2])
+        noise += 4 * sup(policy_values(model, true.odds[t], errors_by_pair))
+    gap = Interval.around(estimated.start_value - true.start_value, noise)
+    worst = guarantees.ModelError(*map(max, zip(*errors, strict=True)))
+    bound = guarantees.finite_simulation_bound(
+        worst, steps, max(float(np.ptp(m.rewards)) for m in true.stages)
+    )
+    mdp = true.stages[0]
+    checks = (
+        identity(
+            mdp, "Lemma 4.3", "J(Mhat) - J(M) = the sum over steps", gap, Interval.around(sum(terms.values()))
+        ),
+        at_most(
+            mdp, "finite simulation", "|J(Mhat) - J(M)| <= H eR + eP span(R) H (H - 1) / 4", size(gap), bound
+        ),
+    )
+    return Findings("One policy on two models, over a finite horizon", terms, checks)
+
+
+def evaluation_error(mdp: MDP, odds: Array, q: Array) -> Array:
+    """e = R + discount P V - Q, where V is the mean of Q under a policy given by pair."""
+    return backup(mdp, policy_values(mdp, odds, q)) - q
+
+
+def check_general_difference(mdp: MDP, policy: Any, other: Any, q: Any) -> Findings:
+    """Theorem 4.4, for any table Q, with V its mean under `other` and e = R + discount P V - Q:
+
+    J(policy) - mu.V = <d^policy, Q - V> + <d^policy, e>
+    """
+    q, odds, visits = require("mdp", mdp, MDP).by_pair("q", q), as_policy(mdp, other), Visits(mdp, policy)
+    values, noise = policy_values(mdp, odds, q), rounding(mdp, policy_values(mdp, odds, np.abs(q)), q)
+    true, claimed = (
+        start_value(mdp, evaluate_policy(mdp, policy)),
+        Interval.around(float(mdp.start @ values), sup(policy_values(mdp, odds, noise))),
+    )
+    advantage = visits.total(q - values[mdp.pair_states], noise)
+    error = visits.total(evaluation_error(mdp, odds, q), noise)
+    terms = {"J(policy)": true, "mu.V": claimed, "advantage": advantage, "error": error}
+    statement = "J(policy) - mu.V = advantage + error"
+    check = identity(mdp, "Theorem 4.4", statement, minus(true, claimed), advantage.plus(error))
+    return Findings("Two policies and any table of values", as_numbers(mdp, terms), (check,))

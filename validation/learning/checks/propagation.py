@@ -1,0 +1,147 @@
+"""How the errors of fitted Q-iteration add up, and what the resulting policy loses."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lpmdp import guarantees
+from lpmdp._arguments.checks import require
+from lpmdp._bellman.backups import backup, policy_values, state_values
+from lpmdp._numerics.intervals import Interval
+from lpmdp._numerics.matrices import sup
+from lpmdp.errors import InputError
+from lpmdp.mdp import MDP
+from lpmdp.policies import as_policy, greedy_policy
+from lpmdp.sampling.draws import reward_width
+from lpmdp.solvers.learning.targets import Target
+from lpmdp.solvers.planning.evaluation import Evaluation, evaluate_policy
+from lpmdp.solvers.planning.optimum import Solution, solve
+from lpmdp.typing import Array
+from lpmdp.validation.learning.checks.chance import on_one_draw
+from lpmdp.validation.learning.checks.models import model_error
+from lpmdp.validation.learning.checks.sides import (
+    Findings,
+    as_numbers,
+    at_most,
+    distance,
+    loss_range,
+    radius,
+    rounding,
+)
+from lpmdp.validation.verdicts import Check, Verdict, not_applicable
+
+
+def fixed_point(mdp: MDP, target: Target) -> Solution | Evaluation:
+    """The true values that a method with this target tries to learn."""
+    if target.odds is None:
+        return solve(mdp, target.temperature)
+    return evaluate_policy(mdp, mdp.policy_table(target.odds), target.temperature)
+
+
+class ErrorTrace:
+    """Measures Err_k = Q_k - T Q_{k-1} on the true model. Pass it as `fitted_q_iteration`'s callback.
+
+    Only the first and last Q are kept. `policy` and `temperature` are those of the iteration.
+    """
+
+    def __init__(self, mdp: MDP, policy: Any = None, temperature: float = 0.0) -> None:
+        self.mdp, self.target = mdp, Target(mdp, policy, temperature)
+        self.errors: list[float] = []
+        self._ends: list[Array] = []
+        self._noise = 0.0
+
+    def __call__(self, q: Any) -> None:
+        """Take the next iterate, beginning with Q_0."""
+        q = self.mdp.by_pair("q", q)
+        if self._ends:
+            values = self.target.values(self._ends[-1])
+            self.errors.append(sup(q - backup(self.mdp, values)))
+            self._noise = max(self._noise, sup(rounding(self.mdp, values, q)))
+        self._ends[1:] = [q]
+
+    def findings(self) -> Findings:
+        """(4.32) and (4.33): the last iterate's error, against the errors of the rounds."""
+        largest, mdp, rounds = self._largest(), self.mdp, len(self.errors)
+        (first, last), truth = self._ends, fixed_point(mdp, self.target)
+        error, noise = distance(last, truth.q, truth.error_bound), mdp.horizon * self._noise
+        carried = float(mdp.discount ** np.arange(rounds)[::-1] @ self.errors)
+        forgotten = mdp.discount**rounds * sup(first - truth.q)
+        entropy = mdp.discount * self.target.temperature * math.log(mdp.n_actions)
+        reach = sup(first) + mdp.horizon * (sup(mdp.rewards) + entropy)
+        coarse = guarantees.propagation_bound(mdp.discount, rounds, largest.middle, reach)
+        checks = (
+            at_most(
+                mdp, "(4.32)", "|Q_K - Q*| <= discounted errors + start", error, carried + forgotten, noise
+            ),
+            at_most(mdp, "(4.33)", "|Q_K - Q*| <= the same, from the largest error", error, coarse, noise),
+        )
+        terms = as_numbers(
+            mdp, {"largest error": largest, "discounted errors": Interval.around(carried, noise)}
+        )
+        terms["start"] = forgotten
+        return Findings("Error propagation", terms, checks)
+
+    def check_reused(self, estimate: MDP) -> Check:
+        """For tabular rounds on the one sample behind `estimate`: |Err_k| <= eR + discount h B eP / 2."""
+        error, width = model_error(self.mdp, estimate), float(np.ptp(estimate.rewards))
+        bound = guarantees.reused_round_error(error, self.mdp.discount, width)
+        return self._round_check("|Err_k| <= eR + discount h B eP / 2", bound)
+
+    def check_fresh(self, samples_per_pair: int, delta: float = 0.05, noise: float = 0.0) -> Check:
+        """For tabular rounds on new samples: |Err_k| <= B h sqrt(ln(2 n K / delta) / (2 m))."""
+        mdp, width = self.mdp, reward_width(self.mdp, noise)
+        bound = guarantees.fresh_round_error(
+            mdp.n_pairs, len(self.errors), samples_per_pair, mdp.discount, width, delta
+        )
+        return on_one_draw(self._round_check("|Err_k| <= B h sqrt(ln(2 n K / delta) / (2 m))", bound), delta)
+
+    def _round_check(self, statement: str, bound: float) -> Check:
+        largest = self._largest()
+        if self._ends[0].any() or self.target.temperature:
+            reason = "This bound is for the hard backup, from Q_0 = 0."
+            return not_applicable("round error", statement, Verdict.PREMISE_UNMET, largest, reason)
+        return at_most(self.mdp, "round error", statement, largest, bound)
+
+    def _largest(self) -> Interval:
+        if not self.errors:
+            raise InputError("error propagation needs at least two iterates, Q_0 and Q_1")
+        return Interval.around(max(self.errors), 2 * self._noise)
+
+
+def check_propagation(
+    mdp: MDP, iterates: Iterable[Any], *, policy: Any = None, temperature: float = 0.0
+) -> Findings:
+    """(4.32) and (4.33) for any sequence Q_0, ..., Q_K, with Err_k = Q_k - T Q_{k-1}:
+
+        |Q_K - Q*| <= sum_k discount^(K - k) |Err_k| + discount^K |Q_0 - Q*|
+                   <= (1 - discount^K) h max_k |Err_k| + discount^K (|Q_0| + Rmax h)
+
+    >>> round(check_propagation(MDP([[[1]]], [10], discount=0.5), [[0], [10]])["(4.33)"].bound, 9)
+    10.0
+    """
+    trace = ErrorTrace(mdp, policy, temperature)
+    for q in require("iterates", iterates, Iterable):
+        trace(q)
+    return trace.findings()
+
+
+def check_greedy_loss(mdp: MDP, q: Any, policy: Any = None) -> Findings:
+    """max_s (V* - V^policy) <= 2 h |Q - Q*|_inf + h shortfall, by default for the greedy policy of Q.
+
+    The shortfall is the most by which the policy's mean of Q is below its maximum: 0 for the greedy one.
+    """
+    q = require("mdp", mdp, MDP).by_pair("q", q)
+    policy = greedy_policy(mdp, q) if policy is None else policy
+    best = solve(mdp)
+    loss, q_range = loss_range(best, policy, in_any_state=True), distance(q, best.q, best.error_bound)
+    shortfall = float(
+        policy_values(mdp, as_policy(mdp, policy), state_values(mdp, q)[mdp.pair_states] - q).max()
+    )
+    bound = guarantees.greedy_loss_bound(mdp.discount, max(q_range.middle, 0.0)) + mdp.horizon * shortfall
+    statement = "max (V* - V) <= 2 h |Q - Q*|" + (" + h shortfall" if shortfall else "")
+    check = at_most(mdp, "greedy loss", statement, loss, bound, 2 * mdp.horizon * radius(q_range))
+    return Findings(
+        "The greedy policy", as_numbers(mdp, {"|Q - Q*|": q_range}) | {"shortfall": shortfall}, (check,)
+    )

@@ -1,0 +1,265 @@
+"""Run a learning method, and show its policy's loss beside the bounds."""
+
+import math
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lpmdp import guarantees, sampling
+from lpmdp._arguments.checks import as_choice, as_count, as_discount, as_generator, as_number
+from lpmdp._numerics.matrices import EPS
+from lpmdp.errors import InputError
+from lpmdp.guarantees import ModelError
+from lpmdp.mdp import MDP
+from lpmdp.sampling.samples import Counts, Data, as_counts, blank_model, require_same_pairs
+from lpmdp.sampling.simulator import entry_rewards
+from lpmdp.solvers.learning.model_based import estimate_mdp, unvisited_reward
+from lpmdp.solvers.learning.targets import Estimate
+from lpmdp.solvers.planning.losses import state_losses
+from lpmdp.solvers.planning.optimum import solve
+from lpmdp.typing import Seed
+from lpmdp.validation.learning.checks.chance import judge_failure_rate, missed, on_one_draw
+from lpmdp.validation.learning.checks.models import check_radii
+from lpmdp.validation.learning.checks.propagation import check_greedy_loss, fixed_point
+from lpmdp.validation.learning.checks.sides import at_most, loss_range
+from lpmdp.validation.learning.methods import LEARNERS, Job, Learner, Options, keep_options, learner_for
+from lpmdp.validation.learning.report import LearningReport
+from lpmdp.validation.verdicts import Check
+
+__all__ = ["DATA", "METHODS", "LearningReport", "judge_failure_rate", "learn", "learn_from_log"]
+
+METHODS = tuple(LEARNERS)
+DATA = ("generative", "offline", "online")
+
+
+def learn(
+    mdp: MDP,
+    method: str,
+    samples_per_pair: int,
+    *,
+    features: Any = None,
+    seed: Seed = 0,
+    delta: float = 0.05,
+    data: str = "generative",
+    distribution: Any = None,
+    noise: float = 0.0,
+    **options: Any,
+) -> LearningReport:
+    """Sample a known model, learn from the samples, and judge the result against the truth.
+
+    Parameters
+    ----------
+    method
+        One of `METHODS`. "dqn" and "monte-carlo" play the model themselves; for the latter,
+        `samples_per_pair` counts rollouts.
+    data
+        "generative" samples each pair that often. "offline" draws as many pairs in all from
+        `distribution`, and "online" walks as many steps under the uniform policy.
+    noise
+        A fair coin adds this to each sampled reward, or takes it away.
+    options
+        The other fields of `Options`. The report's notes name any that the method does not use.
+
+    Examples
+    --------
+    >>> from lpmdp import examples
+    >>> report = learn(examples.forest(), "model-based", 10_000)
+    >>> report.loss, report.radii_cover
+    (0.0, True)
+    """
+    if not isinstance(mdp, MDP):
+        raise InputError(f"mdp must be an MDP, not {type(mdp).__name__}; for logged data, use learn_from_log")
+    learner, chosen, notes = _choose(method, features=features, **options)
+    delta, count, rng = (
+        guarantees.as_delta(delta),
+        as_count("samples_per_pair", samples_per_pair),
+        as_generator(seed),
+    )
+    width = sampling.reward_width(mdp, noise)
+    if as_choice("data", data, DATA) != "offline" and distribution is not None:
+        raise InputError(f"a distribution is for offline data, not for {data} data")
+    if learner.source == "play" and data != "generative":
+        notes.append(f"{method} plays the model itself, and uses no {data} data.")
+    drawn = (
+        None
+        if learner.source == "play"
+        else _draw(mdp, data, learner.source, count, distribution, rng, noise)
+    )
+    job = Job(chosen, mdp.discount, drawn, mdp, count, noise, rng)
+    return _report(method, learner, job, _Premises(width, delta, data == "online"), notes)
+
+
+def learn_from_log(
+    transitions: Data,
+    method: str,
+    discount: float | None = None,
+    *,
+    mdp: MDP | None = None,
+    delta: float = 0.05,
+    reward_width: float | None = None,
+    **options: Any,
+) -> LearningReport:
+    """Learn from given transitions. With no true `mdp`, the report has a bound but no loss.
+
+    The bound allows for any rule by which the actions were chosen, and is against the best policy over the
+    log's actions. It needs `reward_width`, the length of an interval that holds every possible reward: a log
+    may miss a rare, large one. Without it there is no bound, unless the log's rewards are those of `mdp`.
+    `options` are the fields of `Options`.
+
+    >>> from lpmdp import examples
+    >>> learn_from_log(sampling.generative(examples.forest(), 100), "fqi", discount=0.9).loss
+    nan
+    """
+    counts, (learner, chosen, notes) = as_counts(transitions), _choose(method, **options)
+    if learner.source == "play":
+        raise InputError(
+            f"{method} has to play the model here, so it cannot learn from a log; try fqi or fqe"
+        )
+    if discount is None and mdp is None:
+        raise InputError("a log has no discount; give one (discount=0.95, or --discount 0.95)")
+    seen, width = unvisited_reward(counts, "optimistic") - unvisited_reward(counts, "pessimistic"), math.inf
+    if mdp is not None:
+        require_same_pairs(mdp, counts.space, "the model and the log (read it with like=mdp)")
+        mdp = mdp if discount is None else mdp.with_discount(discount)
+        transitions = replace(transitions, space=blank_model(mdp.to_data()))  # for the model's start
+        seen = max(seen, sampling.reward_width(mdp))
+        width = seen if _has_rewards_of(mdp, counts) else width
+    if reward_width is not None:
+        width = max(seen, as_number("reward_width", reward_width, seen * (1 - 1e-12)))
+    if width == math.inf:
+        notes.append(
+            f"There is no bound, since the range of the rewards is not known. Those seen span {seen:g}, "
+            "but a log can miss a rare, large one. Give the length of an interval that holds every "
+            "possible reward (reward_width=..., or --reward-width)."
+        )
+    elif mdp is None:
+        notes.append(
+            "With no true model the loss is unknown. The bound is for every start state, against the best "
+            f"policy over the log's actions, if all rewards lie in an interval of length {width:g}."
+        )
+    job = Job(chosen, as_discount(discount) if mdp is None else mdp.discount, transitions, mdp)
+    return _report(method, learner, job, _Premises(width, guarantees.as_delta(delta), True), notes)
+
+
+def _has_rewards_of(mdp: MDP, counts: Counts) -> bool:
+    """Whether each logged reward is the model's own. If not, the model knows only their means."""
+    table = sparse.csr_array(
+        (entry_rewards(mdp), mdp.successors.indices, mdp.successors.indptr), mdp.successors.shape
+    )
+    expected = table[counts.entry_pairs, counts.tallies.indices]
+    return counts.scatter == 0 and bool(np.allclose(counts.rewards, expected, rtol=1e-6, atol=0))
+
+
+class _Premises(NamedTuple):
+    width: float
+    delta: float
+    adaptive: bool
+
+
+def _choose(method: str, **given: Any) -> tuple[Learner, Options, list[str]]:
+    """The method, the options that it uses, and a note on each of the others."""
+    defaults = {option.name: option.default for option in fields(Options)}
+    options = Options(**{as_choice("an option", name, defaults): value for name, value in given.items()})
+    learner = learner_for(method, options)
+    if "linear-model" in (method, options.evaluator) and options.features is None:
+        raise InputError("linear-model needs features (features=..., or --features)")
+    changed = (n for n, v in given.items() if v is not None and (defaults[n] is None or v != defaults[n]))
+    notes = [f"{method} does not use the option {name}." for name in changed if name not in learner.options]
+    if learner.evaluates and options.policy is None:
+        options = replace(options, policy="uniform")
+    return learner, keep_options(options, learner.options), notes
+
+
+def _draw(mdp: MDP, data: str, source: str, count: int, distribution: Any, seed: Seed, noise: float) -> Data:
+    total, tuples = count * mdp.n_pairs, source == "tuples"
+    if data == "generative":
+        return (sampling.generative if tuples else sampling.generative_counts)(mdp, count, seed, noise=noise)
+    if data == "offline":
+        return (sampling.offline if tuples else sampling.offline_counts)(
+            mdp, total, distribution, seed, noise=noise
+        )
+    steps = min(math.ceil(5 * mdp.horizon), total)
+    return (sampling.online if tuples else sampling.online_counts)(
+        mdp, [None], total // steps, steps, seed, noise=noise
+    )
+
+
+def _report(method: str, learner: Learner, job: Job, premises: _Premises, notes: list[str]) -> LearningReport:
+    found, checks, samples = learner.run(job)
+    truth, (width, delta, _) = job.model, premises
+    radii, cover, planning, bound, loss, q_error = None, None, math.nan, math.inf, math.nan, math.nan
+    if job.data is not None:
+        counts = as_counts(job.data)
+        model, samples = estimate_mdp(counts, job.discount, unvisited=job.options.unvisited), len(counts)
+        losses = state_losses(solve(model), found.policy)
+        planning = float(losses.max() if truth is None else model.start @ losses)
+        if width < math.inf:
+            radii = _radii(counts, premises)
+            bound = 2 * guarantees.simulation_bound(radii, job.discount, width) + planning
+        notes = notes + _data_notes(counts, job.options)
+        if truth is not None and radii and bound < math.inf:
+            covering = check_radii(truth, model, radii, delta).checks
+            checks, cover = checks + covering, not any(map(missed, covering))
+    if truth is not None:
+        true_q = fixed_point(truth, found.target).q
+        errors = np.abs(found.q - true_q)
+        q_error = float(
+            (errors * (errors > 4 * EPS * np.abs(true_q))).max()
+        )  # a penalty's rounding is no error
+        loss, judged = _loss(truth, found, bound, delta)
+        checks = judged + checks
+    trivial = width / (1 - job.discount)
+    ends = np.zeros(found.target.space.n_states, bool) if job.data is None else job.data.ends
+    figures = loss, bound, planning, trivial, q_error
+    remarks = *notes, *_result_notes(found, bound, trivial)
+    return LearningReport(
+        method, job.discount, found, samples, delta, *figures, radii, cover, checks, remarks, ends
+    )
+
+
+def _radii(counts: Counts, premises: _Premises) -> ModelError:
+    space, fewest = counts.space, int(counts.visits[~counts.end_pairs].min())
+    width, delta, adaptive = premises
+    return guarantees.confidence_radii(space.n_states, space.n_pairs, fewest, width, delta, adaptive=adaptive)
+
+
+def _loss(mdp: MDP, found: Estimate, bound: float, delta: float) -> tuple[float, tuple[Check, ...]]:
+    loss = loss_range(solve(mdp), found.policy)
+    checks: tuple[Check, ...] = ()
+    if bound < math.inf:
+        checks += (
+            on_one_draw(at_most(mdp, "loss bound", "loss <= 2 Esim(radii) + opt", loss, bound), delta),
+        )
+    if found.target.odds is None:
+        checks += check_greedy_loss(mdp, found.q, found.policy).checks
+    return loss.middle, checks
+
+
+def _data_notes(counts: Counts, options: Options) -> list[str]:
+    notes, space = [], counts.space
+    if counts.unvisited.any():
+        first, pay = (
+            space.pair_name(int(counts.unvisited.argmax())),
+            unvisited_reward(counts, options.unvisited),
+        )
+        notes.append(
+            f"Pairs with no sample: {counts.unvisited.sum():,} (the first is {first}), so the data give no "
+            f"bound. The tabular model has them stay put and pay {pay:g}."
+        )
+    if counts.ends.any():
+        first = str(space.state_labels[int(counts.ends.argmax())])
+        notes.append(
+            f"States taken to end the episode, at reward 0: {counts.ends.sum():,} (the first is {first})."
+        )
+    return notes
+
+
+def _result_notes(found: Estimate, bound: float, trivial: float) -> list[str]:
+    remarks = {
+        "The iteration diverged, so its values mean nothing.": found.diverged,
+        "The minimiser stopped before it converged.": not found.converged,
+        "The bound is above what any policy can lose, so it says nothing here.": trivial < bound < math.inf,
+    }
+    return [text for text, applies in remarks.items() if applies]

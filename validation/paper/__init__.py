@@ -1,0 +1,1 @@
+"""The paper's other statements, and the reproduction of its experiment."""

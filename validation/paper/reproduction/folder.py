@@ -1,0 +1,71 @@
+"""Write the reproduction to a folder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import matplotlib
+import pandas as pd
+
+from lpmdp._arguments.checks import as_count
+from lpmdp.examples import SHOWCASE_SEED
+from lpmdp.validation.output.display import Displayed, Heading, Part, Table, to_text
+from lpmdp.validation.paper.reproduction.figures import all_figures
+from lpmdp.validation.paper.reproduction.findings import FINDINGS, all_findings, settings
+from lpmdp.validation.workers import as_workers
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reproduction(Displayed):
+    """`counts` has, for each kind of features and temperature, the seeds on which each finding holds."""
+
+    counts: pd.DataFrame
+    seeds: int
+
+    def parts(self) -> list[Part]:
+        header = [
+            "finding",
+            *(f"{kind}, temperature {temperature:g}" for kind, temperature in self.counts.index),
+        ]
+        return [
+            Heading("The paper's experiment"),
+            "The paper gives no features, temperature or step size. The figures use temperature 1 and "
+            f"Gaussian features with seed {SHOWCASE_SEED}, selected because it shows all five findings. "
+            f"Of {self.seeds} feature seeds, each finding holds on this many:",
+            Table(header, [[text, *self.counts[name].tolist()] for name, text in FINDINGS.items()]),
+        ]
+
+
+def reproduce(
+    out: str | Path,
+    seeds: int = 100,
+    workers: int | None = None,
+    full: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Reproduction:
+    """Write Figures 1 and 2 as PDF, PNG and CSV, and count how often each finding holds over feature seeds.
+
+    `full` adds uniform features and temperature 0.1. `progress` is told the runs done and their total.
+    """
+    out, seeds = Path(out), as_count("seeds", seeds)
+    workers = as_workers(workers)
+    out.mkdir(parents=True, exist_ok=True)
+    with matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
+        for name, figure, data in all_figures():
+            figure.savefig(out / f"{name}.pdf")
+            figure.savefig(out / f"{name}.png", dpi=200)
+            data.to_csv(out / f"{name}.csv", index=False)
+    rows = []
+    try:
+        for row in all_findings(seeds, full, workers):
+            rows.append(row)
+            if progress:
+                progress(len(rows), seeds * len(settings(full)))
+    finally:
+        rows.sort(key=lambda row: (row["features"], row["temperature"], row["seed"]))
+        (table := pd.DataFrame(rows)).to_csv(out / "findings.csv", index=False)
+    counts = table.groupby(["features", "temperature"], sort=False)[list(FINDINGS)].sum()
+    counts.to_csv(out / "frequencies.csv")
+    result = Reproduction(counts, seeds)
+    (out / "README.txt").write_text(to_text(result.parts()) + "\n", encoding="utf-8")
+    return result

@@ -1,0 +1,169 @@
+"""From a study to its jobs: one job a row, each named by a digest of what it is."""
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from lpmdp._arguments.limits import check_size
+from lpmdp.errors import InputError
+from lpmdp.validation import catalog as specs
+from lpmdp.validation.learning.methods import LEARNERS
+from lpmdp.validation.studies.study_file import FeatureSection, ModelSection, ProblemSection, Study
+
+KINDS = ("certificate", "pvi", "programs", "paper", "learning")
+_SIZES = ("states", "actions", "branching", "size", "slip", "fire")
+
+
+class Source(NamedTuple):
+    """Where an MDP comes from: an example with its arguments, such as "garnet:10,4,3", or a file."""
+
+    model: str
+    layout: str = "sas"
+    outcome: str | None = None
+
+    @property
+    def is_random(self) -> bool:
+        """Whether each instance is another MDP."""
+        return self.model.partition(":")[0] == "garnet"
+
+
+class Job(NamedTuple):
+    """One row. A field that does not apply, or is the model's own, is None."""
+
+    kind: str
+    source: Source
+    instance: int
+    discount: float | None
+    features: str | None
+    temperature: float | None = None
+    weights: str | None = None
+    p: str | None = None
+    solver: str | None = None
+    samples: int | None = None
+
+    @property
+    def id(self) -> str:
+        """The row's name. It starts with a letter, so that no spreadsheet takes it for a number."""
+        return "r" + hashlib.sha256(self.to_json().encode()).hexdigest()[:15]
+
+    def to_json(self) -> str:
+        """The job as the store keeps it."""
+        return json.dumps(self)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Job":
+        """The inverse of `to_json`."""
+        kind, source, *rest = json.loads(text)
+        return cls(kind, Source(*source), *rest)
+
+
+def _axis(values: list[Any] | None) -> list[Any]:
+    """An axis that is not given has one value, None."""
+    return values or [None]
+
+
+def _family_sources(family: str, section: ModelSection) -> Iterator[Source]:
+    axes = []
+    for key, default in specs.model_parameters(family).items():
+        values = getattr(section, key, None)
+        if key == "size" and values is None and section.states:
+            values = [math.isqrt(states) for states in section.states]
+            if [side * side for side in values] != section.states:
+                raise InputError(
+                    f"mdp.states: a grid's states must be squares, not {section.states}; or give size"
+                )
+        axes.append(values or [default])
+    for values in itertools.product(*axes):
+        yield Source(f"{family}:{','.join(map(str, values))}" if values else family)
+
+
+def _sources(section: ModelSection) -> Iterator[Source]:
+    if not section.family and not section.model:
+        raise InputError("[mdp] needs a family or a model")
+    taken = {key for family in section.family or [] for key in specs.model_parameters(family)}
+    for key in _SIZES:
+        if getattr(section, key) and key not in taken and not (key == "states" and "size" in taken):
+            raise InputError(f"mdp.{key}: none of the families {section.family or []} has it")
+    for family in section.family or []:
+        yield from _family_sources(family, section)
+    for model in section.model or []:
+        outcome = None if section.outcome is None else str(section.outcome)
+        yield Source(specs.canonical("model", model, specs.MODELS), section.layout, outcome)
+
+
+def _feature_specs(section: FeatureSection) -> Iterator[str]:
+    if not section.kind and not section.file:
+        raise InputError("[features] needs a kind or a file")
+    yield from section.file or []
+    for kind, count, constant in itertools.product(
+        section.kind or [], _axis(section.count), section.constant
+    ):
+        if count is None and kind != "tabular":
+            raise InputError(f"features.count is missing, and kind '{kind}' needs it")
+        yield (
+            kind
+            if kind == "tabular"
+            else f"{kind}:{count}" + ",constant" * (constant and kind in specs.RANDOM_FEATURES)
+        )
+
+
+def _problem_jobs(base: Job, problem: ProblemSection) -> Iterator[Job]:
+    also = problem.also or []
+    for temperature, weights in itertools.product(problem.temperature, problem.weights):
+        job = base._replace(
+            temperature=temperature, weights=specs.canonical("weights", weights, specs.WEIGHTS)
+        )
+        for p in problem.p:
+            for solver in problem.solver:
+                if solver in ("gradient", "lbfgs") and p in ("1", "inf"):
+                    solver = "newton"  # the one of the three that covers these norms
+                yield job._replace(p=p, solver=solver)
+            yield from (job._replace(kind=kind, p=p) for kind in also if kind != "programs")
+        if "programs" in also:
+            yield job._replace(kind="programs")
+
+
+def _first_instance(study: Study) -> Iterator[Job]:
+    features = _axis([spec for section in study.features or [] for spec in _feature_specs(section)])
+    for section in study.mdp:
+        for source, discount, spec in itertools.product(_sources(section), _axis(section.discount), features):
+            base = Job("certificate", source, 0, discount, spec)
+            if study.problem or not study.learning:
+                yield from _problem_jobs(base, study.problem or ProblemSection())
+            if study.learning:
+                for method, samples in itertools.product(study.learning.method, study.learning.samples):
+                    used = spec if "features" in LEARNERS[method].options else None
+                    yield base._replace(kind="learning", features=used, solver=method, samples=samples)
+
+
+def _varies(job: Job) -> bool:
+    """Whether instances differ. If nothing is random, the job runs once."""
+    own = job.features is None and job.source.model.partition(":")[0] in specs.WITH_FEATURES
+    features = (job.features or "gaussian").partition(":")[0] in specs.RANDOM_FEATURES and not own
+    return (
+        job.source.is_random or features or job.kind == "learning" or (job.weights or "").startswith("random")
+    )
+
+
+class Plan:
+    """A study's jobs, in tasks that share a model and features. Only the first instance is held in memory."""
+
+    def __init__(self, study: Study) -> None:
+        self.instances = study.instances
+        self.cells: list[Job] = []
+        for job in _first_instance(study):
+            self.cells.append(job)
+            check_size("study rows", 10 * len(self.cells), "the study, whose cells count ten rows each")
+        self.cells = list(dict.fromkeys(self.cells))
+        self.total = sum(self.instances if _varies(job) else 1 for job in self.cells)
+        check_size("study rows", self.total, "the study")
+
+    def tasks(self) -> Iterator[list[Job]]:
+        """Instance by instance, so that a run that is stopped has covered the grid evenly."""
+        repeated = list(filter(_varies, self.cells))
+        for instance in range(self.instances if repeated else 1):
+            jobs = (job._replace(instance=instance) for job in (repeated if instance else self.cells))
+            yield from (list(task) for _, task in itertools.groupby(jobs, key=lambda job: job[1:5]))

@@ -1,0 +1,176 @@
+"""Write a study's report into its folder: one HTML page, CSV, JSON and a LaTeX table."""
+
+import base64
+import io
+import json
+import shlex
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import pandas as pd
+
+from lpmdp.errors import InputError
+from lpmdp.io.formats.files import replacing
+from lpmdp.validation.certificates.certificate import BOUNDS
+from lpmdp.validation.output.display import Heading, Part, Table, to_html
+from lpmdp.validation.output.strict_json import plain
+from lpmdp.validation.studies.plan import KINDS, Plan
+from lpmdp.validation.studies.report import certificates, methods
+from lpmdp.validation.studies.report.sections import Section, short, varying
+from lpmdp.validation.studies.store import open_store, study_json
+
+VERSION = 1
+_CASES = 10
+
+
+class Summary(NamedTuple):
+    """The report's opening `answer`, the counts that decide the exit status, and the `page`."""
+
+    answer: str
+    violated: int
+    failed: int
+    page: Path
+
+
+def _case_lists(kind: str, rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, Any]]:
+    yield f"Violated ({kind})", rows[rows["violated"].astype(bool)], lambda row: "violated"
+    if kind == "certificate":
+        used = rows.dropna(subset="refined_share").sort_values(
+            "refined_share", ascending=False, kind="stable"
+        )
+        yield (
+            "Tightest",
+            used[:_CASES],
+            lambda row: f"uses {short(row['refined_share'])} of the refined bound",
+        )
+        for verdict in ("undecided", "premise_unmet"):
+            found = rows[(rows[list(BOUNDS)] == verdict).any(axis=1)]
+            yield (
+                verdict,
+                found,
+                lambda row: (
+                    f"residual {short(row['residual'])}; the best fit's is {short(row['best_residual'])}"
+                ),
+            )
+    yield f"Failed ({kind})", rows[rows["failure"].notna()], lambda row: row["failure"][:300]
+
+
+def _cases(tables: dict[str, pd.DataFrame], folder: str) -> Section:
+    parts: list[Part] = []
+    for kind, rows in tables.items():
+        axes = *varying(rows, ["model"]), "instance", "solver", "method", "samples"
+        for title, found, reason in _case_lists(kind, rows):
+            lines = []
+            for _, row in found[:_CASES].iterrows():
+                names = (name for name in axes if pd.notna(row.get(name)))
+                case = ", ".join(f"{name.removesuffix('_asked')} {row[name]}" for name in names)
+                lines.append([f"lpmdp replay {shlex.quote(folder)} {row['id']}", case, reason(row)])
+            if lines:
+                count = f", {_CASES} of {len(found):,}" if len(found) > _CASES else ""
+                parts += [Heading(title + count), Table(["command", "case", "finding"], lines)]
+    return Section("Cases to look at", parts or ["There are none."])
+
+
+def _picture(figure: Any) -> str:
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=130)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def _latex(table: Table) -> str:
+    """Its text is this package's own, so only the underscores need care."""
+    lines = [" & ".join(map(str, line)).replace("_", " ") + r" \\" for line in (table.header, *table.rows)]
+    columns = "ll" + "r" * (len(table.header) - 2)
+    return "\n".join(
+        [
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\hline",
+            lines[0],
+            r"\hline",
+            *lines[1:],
+            r"\hline",
+            r"\end{tabular}",
+            "",
+        ]
+    )
+
+
+def _write_csv(rows: pd.DataFrame, path: Path) -> None:
+    """Users' text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    names = [
+        name
+        for name in ("model", "features", "weights", "failure")
+        if name in rows and rows[name].notna().any()
+    ]
+    safe = rows.assign(
+        **{name: rows[name].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True) for name in names}
+    )
+    with replacing(path) as temporary:
+        safe.to_csv(temporary, index=False)
+
+
+def _write_json(head: dict[str, Any], tables: dict[str, pd.DataFrame], path: Path) -> None:
+    """Row by row, so that a large study is not held as text too."""
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+        file.write(json.dumps(plain(head))[:-1])
+        for kind, rows in tables.items():
+            file.write(f',\n"{kind}": [')
+            for index, values in enumerate(
+                rows.astype(object).where(rows.notna(), None).itertuples(index=False, name=None)
+            ):
+                file.write(
+                    "," * (index > 0) + "\n" + json.dumps(plain(dict(zip(rows.columns, values, strict=True))))
+                )
+            file.write("]")
+        file.write("}\n")
+
+
+def _write_text(text: str, path: Path) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_report(folder: str | Path) -> Summary:
+    """Write report.html, results.csv and .json, verdicts.tex, and a CSV for each other kind of row."""
+    with open_store(folder) as store:
+        stored, last = {kind: rows for kind in KINDS if len(rows := store.frame(kind))}, store.last_run()
+    if not stored or last is None:
+        raise InputError(f"{folder} has no finished rows yet")
+    (study, _, libraries), out, tables = last, Path(folder), dict(stored)
+    sentences, sections = [], list[Section]()
+    if "certificate" in tables:
+        rows = tables["certificate"] = certificates.completed(tables["certificate"])
+        sentences.append(certificates.answer(rows))
+        sections += certificates.sections(rows)
+        _write_text(_latex(certificates.verdict_table(rows)), out / "verdicts.tex")
+    others = sum(int(rows["violated"].sum()) for kind, rows in tables.items() if kind != "certificate")
+    if "learning" in tables:
+        sentences.append(methods.learning_answer(tables["learning"]))
+        others += sum(check.verdict == "violated" for check in methods.coverage(tables["learning"]))
+    failed = sum(int(rows["failure"].notna().sum()) for rows in tables.values())
+    missing = Plan(study).total - sum(map(len, tables.values()))
+    remarks = {"Other checks violated": others, "Rows that failed": failed, "Rows not yet run": missing}
+    answer = " ".join(
+        [*filter(None, sentences), *(f"{text}: {count:,}." for text, count in remarks.items() if count)]
+    )
+    sections += [*methods.sections(tables), _cases(tables, str(folder))]
+
+    for index, (kind, rows) in enumerate(stored.items()):
+        _write_csv(rows, out / ("results.csv" if index == 0 else f"{kind}.csv"))
+    given = {key: value for key, value in json.loads(study_json(study)).items() if key != "folder"}
+    _write_json(
+        {"version": VERSION, "answer": answer, "study": given, "libraries": libraries},
+        stored,
+        out / "results.json",
+    )
+    template = jinja2.Template(
+        (resources.files(__package__) / "page.jinja").read_text("utf-8"), autoescape=True
+    )
+    shown = [(s.title, to_html(s.parts), s.figure and _picture(s.figure)) for s in sections]
+    _write_text(
+        template.render(answer=answer, sections=shown, study=given, libraries=libraries), out / "report.html"
+    )
+    violated = others + (int(stored["certificate"]["violated"].sum()) if "certificate" in stored else 0)
+    return Summary(answer, violated, failed, out / "report.html")
