@@ -46,14 +46,14 @@ def lbfgs_on_log_residual(problem):
         q = features @ theta
         table = q.reshape(mdp.n_states, -1)
         best = table.max(axis=1)
-        odds = np.exp((table - best[:, None]) / temperature)
-        totals = odds.sum(axis=1)
+        probabilities = np.exp((table - best[:, None]) / temperature)
+        totals = probabilities.sum(axis=1)
         delta = mdp.rewards + mdp.discount * (mdp.transitions @ (best + temperature * np.log(totals))) - q
         largest = np.abs(delta).max()
         powers = np.abs(delta / largest) ** (p - 1)
         total = powers @ np.abs(delta) / largest
         slope = np.sign(delta) * powers / (total * largest)
-        pulled = mdp.discount * (odds * ((backwards @ slope) / totals)[:, None]).ravel() - slope
+        pulled = mdp.discount * (probabilities * ((backwards @ slope) / totals)[:, None]).ravel() - slope
         return np.log(largest) + np.log(total) / p, pulled @ features
 
     options = {"ftol": 1e-14, "gtol": 1e-9, "maxiter": 20_000, "maxfun": 40_000}

@@ -6,7 +6,7 @@ from benchmarks.baselines import lbfgs_on_log_residual, plain_projection, scaled
 from benchmarks.timing import Row, best_time
 from lpmdp.validation import read_results
 from lpmdp.validation.studies.plan import Plan
-from lpmdp.validation.studies.rows import Workshop
+from lpmdp.validation.studies.rows import JobBuilder
 from lpmdp.validation.studies.runner import run_jobs
 from lpmdp.validation.studies.study_file import read_study
 
@@ -33,7 +33,9 @@ def run(workers):
 
 def rows():
     study, count = read_study(STUDY), STUDY["instances"]
-    problems = [Workshop(study).problem(Plan(study).cells[0]._replace(instance=index)) for index in range(5)]
+    problems = [
+        JobBuilder(study).problem(Plan(study).cells[0]._replace(instance=index)) for index in range(5)
+    ]
     plain_seconds, ratios = best_time(lambda: [plain_ratio(problem) for problem in problems])
     (one, table), (two, _) = best_time(lambda: run(1)), best_time(lambda: run(2))
     accuracy = f"ratios differ by {(table['ratio'][:5] - ratios).abs().max():.0e}"

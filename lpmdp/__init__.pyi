@@ -4,6 +4,8 @@ from . import examples as examples
 from . import features as features
 from . import guarantees as guarantees
 from . import sampling as sampling
+from . import typing as typing
+from ._numerics.intervals import Interval as Interval
 from ._numerics.norms import weighted_norm as weighted_norm
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
@@ -20,3 +22,5 @@ from .policies import greedy_policy as greedy_policy
 from .problem import Problem as Problem
 from .sampling.samples import Counts as Counts
 from .sampling.samples import Transitions as Transitions
+
+__version__: str

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import as_temperature, require
 from lpmdp._bellman import backups
 from lpmdp._bellman.precise_backups import enclose_optimum, precise_values
@@ -11,9 +12,11 @@ from lpmdp._numerics.twofold import Twofold
 from lpmdp.mdp import MDP
 from lpmdp.typing import Array
 
+__all__ = ["bellman_operator", "distance_to_optimum", "state_values"]
+
 
 def _checked(mdp: MDP, q: ArrayLike, temperature: float) -> tuple[Array, float]:
-    return require("mdp", mdp, MDP).by_pair("q", q), as_temperature(temperature)
+    return as_pair_vector(require("mdp", mdp, MDP), "q", q), as_temperature(temperature)
 
 
 def state_values(mdp: MDP, q: ArrayLike, temperature: float = 0.0) -> Array:

@@ -5,12 +5,15 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lpmdp._alignment import pair_weights
 from lpmdp._arguments.checks import as_discount, as_exponent, as_number, as_vector, as_weights, require
 from lpmdp._bellman.backups import reduce_actions
 from lpmdp._numerics.intervals import Interval
 from lpmdp._numerics.matrices import EPS
 from lpmdp.mdp import MDP
 from lpmdp.typing import Array
+
+__all__ = ["effective_rate", "paper_constant", "refined_constants", "threshold"]
 
 
 def _log_spread(weights: ArrayLike) -> float:
@@ -77,7 +80,7 @@ def _refined(discount: float, kappa: float, least_weight: float, p: float) -> tu
 
 def refined_constants(mdp: MDP, weights: ArrayLike | None, p: float) -> tuple[Interval, Interval]:
     """K, with error <= K * residual for any theta, and the refined constant (1 + L) K."""
-    weights, p = require("mdp", mdp, MDP).pair_weights(weights), as_exponent(p)
+    weights, p = pair_weights(require("mdp", mdp, MDP), weights), as_exponent(p)
     kappa = Interval.around(concentration(mdp, weights), relative=(mdp.n_pairs + 4) * EPS)
     low, high = (_refined(mdp.discount, end, float(weights.min()), p) for end in kappa)
     rounding = Interval.around(1.0, 1e-12)

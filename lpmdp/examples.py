@@ -11,9 +11,22 @@ from lpmdp._arguments.checks import as_count, as_generator, as_number
 from lpmdp._arguments.limits import check_size
 from lpmdp._model_data import Labels, ModelData, from_rows
 from lpmdp.errors import InputError
-from lpmdp.mdp import MDP
+from lpmdp.mdp import MDP, model_from_data
 from lpmdp.problem import Problem
 from lpmdp.typing import Indices, Seed
+
+__all__ = [
+    "baird",
+    "chain",
+    "forest",
+    "garnet",
+    "grid_world",
+    "nearly_tight",
+    "river_swim",
+    "showcase",
+    "six_state",
+    "tsitsiklis_van_roy",
+]
 
 SHOWCASE_SEED = 24
 
@@ -45,7 +58,7 @@ def _distinct_draws(rng: np.random.Generator, rows: int, size: int, population: 
 def garnet(
     states: int = 100, actions: int = 4, branching: int = 5, discount: float = 0.95, seed: Seed = 0
 ) -> MDP:
-    """A random MDP: `branching` distinct successors a pair with Dirichlet(1) odds, and rewards in [0, 1]."""
+    """A random MDP: `branching` successors per pair."""
     states, actions = as_count("states", states), as_count("actions", actions)
     if (branching := as_count("branching", branching)) > states:
         raise InputError(f"branching ({branching}) must not be above the number of states ({states})")
@@ -56,7 +69,7 @@ def garnet(
     entries = rng.dirichlet(np.ones(branching), pairs).ravel(), columns, np.arange(pairs + 1) * branching
     successors = sparse.csr_array(entries, shape=(pairs, states))
     data = ModelData(*np.divmod(np.arange(pairs), actions), actions, successors, rng.random(pairs))
-    return MDP.from_data(data, discount)
+    return model_from_data(data, discount)
 
 
 def _from_outcomes(actions: Labels, outcomes: list[tuple[Any, ...]], discount: float, **extra: Any) -> MDP:
@@ -66,7 +79,7 @@ def _from_outcomes(actions: Labels, outcomes: list[tuple[Any, ...]], discount: f
     source, action, successor, probability, reward = map(np.concatenate, zip(*rows, strict=True))
     data = from_rows(source, action, successor, probability, reward, range(len(states)), actions)
     extra.setdefault("coordinates", states)
-    return MDP.from_data(replace(data, **extra), discount)
+    return model_from_data(replace(data, **extra), discount)
 
 
 def _states(name: str, count: int, actions: int) -> Indices:
@@ -85,7 +98,11 @@ def grid_world(size: int = 10, slip: float = 0.2, discount: float = 0.95) -> MDP
         for down, right in ((-1, 0), (0, 1), (1, 0), (0, -1))
     ]
     turns = (0, 1 - slip), (1, slip / 2), (3, slip / 2)
-    outcomes = [(a, moves[(a + turn) % 4], odds, goal * 1.0) for a in range(4) for turn, odds in turns]
+    outcomes = [
+        (a, moves[(a + turn) % 4], probabilities, goal * 1.0)
+        for a in range(4)
+        for turn, probabilities in turns
+    ]
     names = "up", "right", "down", "left"
     return _from_outcomes(names, outcomes, discount, coordinates=np.c_[row, column], start=cells == 0)
 
@@ -95,7 +112,11 @@ def chain(states: int = 20, slip: float = 0.1, discount: float = 0.95) -> MDP:
     line, slip = _states("the chain", states, 2), as_number("slip", slip, 0, 1)
     steps = np.maximum(line - 1, 0), np.minimum(line + 1, line[-1])
     pay = ((line == 0) | (line == line[-1])) * 1.0
-    outcomes = [(a, steps[a ^ turn], odds, pay) for a in (0, 1) for turn, odds in ((0, 1 - slip), (1, slip))]
+    outcomes = [
+        (a, steps[a ^ turn], probabilities, pay)
+        for a in (0, 1)
+        for turn, probabilities in ((0, 1 - slip), (1, slip))
+    ]
     return _from_outcomes(("left", "right"), outcomes, discount)
 
 

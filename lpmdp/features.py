@@ -18,6 +18,19 @@ from lpmdp.errors import InputError, library_failures
 from lpmdp.mdp import MDP
 from lpmdp.typing import Array, Indices, Matrix, Seed
 
+__all__ = [
+    "aggregation",
+    "fourier",
+    "gaussian",
+    "laplacian",
+    "per_action",
+    "polynomial",
+    "radial",
+    "tabular",
+    "uniform",
+    "well_conditioned",
+]
+
 
 def _shape(mdp: MDP, count: int) -> tuple[int, int]:
     require("mdp", mdp, MDP)

@@ -6,6 +6,22 @@ from typing import NamedTuple
 from lpmdp._arguments.checks import as_count, as_discount, as_number, as_positive
 from lpmdp.errors import InputError
 
+__all__ = [
+    "ModelError",
+    "confidence_radii",
+    "evaluation_regret_bound",
+    "finite_simulation_bound",
+    "fresh_round_error",
+    "greedy_loss_bound",
+    "mirror_regret_bound",
+    "mirror_step_size",
+    "propagation_bound",
+    "reused_round_error",
+    "samples_needed",
+    "simulation_bound",
+    "truncation_bound",
+]
+
 
 class ModelError(NamedTuple):
     """A distance between models: the largest |Rhat - R|, and the largest L1 distance between rows of P."""

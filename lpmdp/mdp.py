@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lpmdp._arguments.checks import as_discount, as_distribution, as_floats, as_vector, as_weights, frozen
+from lpmdp._arguments.checks import as_discount, as_distribution, as_floats, frozen
 from lpmdp._arguments.limits import check_size
 from lpmdp._model_data import Labels, ModelData, group_means
 from lpmdp._numerics.matrices import EPS, dense, fastest_form, sup
@@ -83,51 +83,29 @@ class MDP:
         self._adopt(replace(data, state_labels=state_labels, action_labels=action_labels), discount)
 
     @classmethod
-    def from_data(cls, data: ModelData, discount: float | None = None) -> "MDP":
-        """Validate what a reader made, and take over its arrays. `discount` replaces the stored one."""
-        if discount is None and data.discount is None:
-            raise InputError("the model has no discount; give one (discount=0.95, or --discount 0.95)")
-        mdp = cls.__new__(cls)
-        mdp._adopt(data, as_discount(data.discount if discount is None else discount))
-        return mdp
-
-    @classmethod
     def from_quantecon(cls, program: Any, discount: float | None = None) -> "MDP":
         """The model of a QuantEcon `DiscreteDP`, in either of its forms."""
-        return cls.from_data(from_quantecon(program), discount)
+        return model_from_data(from_quantecon(program), discount)
 
     @classmethod
     def from_gymnasium(cls, env: Any, discount: float) -> "MDP":
         """The model of a toy-text environment, or of its id. The absorbing end state comes last."""
         from lpmdp.io.formats.gym import from_gymnasium
 
-        return cls.from_data(from_gymnasium(env), discount)
-
-    def to_data(self) -> ModelData:
-        """The model as the writers take it."""
-        shared = {name: getattr(self, name) for name in ModelData.__annotations__ if name != "dense"}
-        data = ModelData(**shared, dense=self.is_dense)
-        return data if self.transition_rewards is None else replace(data, rewards=None)
+        return model_from_data(from_gymnasium(env), discount)
 
     def with_discount(self, discount: float) -> "MDP":
         """The same model with another discount."""
-        return MDP.from_data(self.to_data(), discount)
-
-    def with_rewards(self, rewards: Array) -> "MDP":
-        """The same model with other rewards by pair, which are not checked. It shares the transitions."""
-        model = MDP.__new__(MDP)
-        vars(model).update(vars(self), kernel=self.kernel)
-        model._set(rewards=rewards, transition_rewards=None)
-        return model
+        return model_from_data(model_data(self), discount)
 
     def save(self, path: str | Path) -> None:
         """Write the model as .npz or .csv, which `load` reads back."""
         from lpmdp.io.formats.files import write_model
 
-        write_model(self.to_data(), Path(path))
+        write_model(model_data(self), Path(path))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return MDP.from_data, (self.to_data(),)  # a copy must be read-only too
+        return model_from_data, (model_data(self),)  # a copy must be read-only too
 
     def __repr__(self) -> str:
         return f"MDP({self.describe()})"
@@ -185,51 +163,9 @@ class MDP:
         result[self.pair_states, self.pair_actions] = values
         return result
 
-    def policy_table(self, odds: Array) -> Array:
+    def policy_table(self, probabilities: Array) -> Array:
         """Probabilities by pair as an (S, A) array, with 0 for unavailable actions."""
-        return self.table(odds, 0.0)
-
-    def in_pair_order(self, name: str, values: Any) -> Any:
-        """A pandas object that has a `state` and an `action` for each row, sorted to match. Else as it is."""
-        if not hasattr(values, "reset_index"):
-            return values
-        frame = values.to_frame() if values.ndim == 1 else values
-        if {"state", "action"} <= set(frame.columns):
-            frame = frame.set_index(["state", "action"])
-        if set(frame.index.names) != {"state", "action"}:
-            return values
-        found = frame.index.reorder_levels(["state", "action"])
-        rows = {(str(state), str(action)): row for row, (state, action) in enumerate(found)}
-        pairs = zip(self.pair_states, self.pair_actions, strict=True)
-        order = [rows.get((str(self.state_labels[s]), str(self.action_labels[a])), -1) for s, a in pairs]
-        if len(rows) < len(found) or -1 in order:
-            fault = (
-                f"no row for {self.pair_name(order.index(-1))}" if -1 in order else "two rows for one pair"
-            )
-            raise InputError(f"{name} has {fault}")
-        return frame.iloc[order]
-
-    def by_pair(self, name: str, values: Any) -> Array:
-        """A checked vector over pairs, from such a vector or from an (S, A) array."""
-        array = as_floats(name, self.in_pair_order(name, values))
-        if array.shape == (self.n_states, self.n_actions):
-            array = array[self.pair_states, self.pair_actions]
-        elif array.shape == (self.n_states,) != (self.n_pairs,):
-            sizes = f"one number for each of the {self.n_pairs} state-action pairs"
-            raise InputError(f"{name} must have {sizes}, not one for each of the {self.n_states} states")
-        return as_vector(name, array, self.n_pairs)
-
-    def pair_weights(self, weights: Any) -> Array:
-        """Checked weights by pair that sum to 1. A weight for each state is shared equally by its actions."""
-        if isinstance(weights, str):
-            calls = "lpmdp.solvers.stationary_weights or occupancy_weights"
-            raise InputError(f"weights must be numbers, or None for uniform, not '{weights}'; see {calls}")
-        if weights is None:
-            return as_weights(None, self.n_pairs)
-        weights = as_floats("weights", self.in_pair_order("weights", weights))
-        if weights.shape == (self.n_states,) != (self.n_pairs,):
-            weights = (as_weights(weights, self.n_states) / self.action_counts)[self.pair_states]
-        return as_weights(self.by_pair("weights", weights), self.n_pairs)
+        return self.table(probabilities, 0.0)
 
     def pair_index(self, states: Indices, actions: Indices) -> Indices:
         """The position of each (state, action) in vectors over pairs."""
@@ -311,6 +247,30 @@ class MDP:
             rule = f"it must be finite, and below {_LARGEST_VALUE / self.horizon:.0e} in size"
             raise InputError(f"{self.pair_name(pair)}: the reward is {rewards[pair]}; {rule}")
         self._set(rewards=rewards, transition_rewards=by_transition)
+
+
+def model_from_data(data: ModelData, discount: float | None = None) -> MDP:
+    """Validate what a reader made, and take over its arrays. `discount` replaces the stored one."""
+    if discount is None and data.discount is None:
+        raise InputError("the model has no discount; give one (discount=0.95, or --discount 0.95)")
+    mdp = MDP.__new__(MDP)
+    mdp._adopt(data, as_discount(data.discount if discount is None else discount))
+    return mdp
+
+
+def model_data(mdp: MDP) -> ModelData:
+    """The model as the writers take it."""
+    shared = {name: getattr(mdp, name) for name in ModelData.__annotations__ if name != "dense"}
+    data = ModelData(**shared, dense=mdp.is_dense)
+    return data if mdp.transition_rewards is None else replace(data, rewards=None)
+
+
+def with_rewards(mdp: MDP, rewards: Array) -> MDP:
+    """The same model with other rewards by pair, which are not checked. It shares the transitions."""
+    model = MDP.__new__(MDP)
+    vars(model).update(vars(mdp), kernel=mdp.kernel)
+    model._set(rewards=rewards, transition_rewards=None)
+    return model
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,35 +1,50 @@
-"""Policies as users give and get them: an (S, A) array of probabilities, or one action a state."""
+"""Policies as users give and get them: an (S, A) array of probabilities, one action per state, or a name."""
 
 from typing import Any
 
 import numpy as np
 
-from lpmdp._arguments.checks import as_floats, as_temperature, require
+from lpmdp._alignment import as_pair_vector
+from lpmdp._arguments.checks import as_choice, as_floats, as_temperature, require
 from lpmdp._bellman.backups import greedy_pairs, reduce_actions, values_and_policy
+from lpmdp._bellman.fixed_point import fixed_point
+from lpmdp._bellman.optimality import optimality_operator, preferences
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP, ROW_SUM_TOLERANCE
 from lpmdp.typing import Array, Indices
 
+NAMED_POLICIES = "uniform", "optimal"
+
+
+def is_optimal(policy: Any) -> bool:
+    """Whether a policy argument is the name "optimal"."""
+    return isinstance(policy, str) and policy == "optimal"
+
 
 def greedy_policy(mdp: MDP, q: Any) -> Indices:
     """The first best action in each state."""
-    return require("mdp", mdp, MDP).pair_actions[greedy_pairs(mdp, mdp.by_pair("q", q))]
+    return require("mdp", mdp, MDP).pair_actions[greedy_pairs(mdp, as_pair_vector(mdp, "q", q))]
 
 
 def boltzmann_policy(mdp: MDP, q: Any, temperature: float) -> Array:
     """Probabilities (S, A) in proportion to exp(Q / temperature); greedy at temperature 0."""
     temperature = as_temperature(temperature)
-    return require("mdp", mdp, MDP).policy_table(values_and_policy(mdp, mdp.by_pair("q", q), temperature)[1])
+    return require("mdp", mdp, MDP).policy_table(
+        values_and_policy(mdp, as_pair_vector(mdp, "q", q), temperature)[1]
+    )
 
 
-def as_policy(mdp: MDP, policy: Any) -> Array:
-    """The probability of each pair, from (S, A) probabilities, actions by state or probabilities by pair.
+def as_policy(mdp: MDP, policy: Any, temperature: float = 0.0) -> Array:
+    """The probability of each pair, from probabilities (S, A) or by pair, actions by state, or a name.
 
-    None is the uniform policy.
+    None is "uniform". "optimal" is the optimal policy of `mdp` at the given temperature.
     """
     require("mdp", mdp, MDP)
-    if policy is None:
-        return np.asarray(1 / mdp.action_counts[mdp.pair_states])
+    if policy is None or isinstance(policy, str):
+        if as_choice("policy, if it is a name,", policy or "uniform", NAMED_POLICIES) == "uniform":
+            return np.asarray(1 / mdp.action_counts[mdp.pair_states])
+        optimum = fixed_point(mdp, optimality_operator(mdp, temperature), None)
+        return values_and_policy(mdp, preferences(mdp, temperature, optimum.q, optimum.v), temperature)[1]
     array = as_floats("policy", policy)
     # With one action a state the two vector forms have one length; probabilities are then all 1.0.
     by_pair = mdp.n_pairs == mdp.n_states and np.asarray(policy).dtype.kind == "f" and (array == 1).all()
@@ -43,7 +58,7 @@ def as_policy(mdp: MDP, policy: Any) -> Array:
     if array.shape not in ((mdp.n_states, mdp.n_actions), (mdp.n_pairs,)):
         forms = f"({mdp.n_states}, {mdp.n_actions}) probabilities or {mdp.n_states} actions"
         raise InputError(f"policy must be {forms}, but has shape {array.shape}")
-    result = mdp.by_pair("policy", array)
+    result = as_pair_vector(mdp, "policy", array)
     if result.min() < 0:
         raise InputError(f"policy: {mdp.pair_name(int(result.argmin()))} has probability {result.min()}")
     totals = reduce_actions(mdp, np.add, result)

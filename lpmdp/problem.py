@@ -5,18 +5,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from lpmdp import bounds
+from lpmdp._alignment import as_pair_vector, pair_features, pair_weights
 from lpmdp._arguments.checks import (
     as_choice,
     as_exponent,
-    as_features,
-    as_floats,
     as_temperature,
     as_vector,
     frozen,
-    owned,
     require,
 )
 from lpmdp._bellman.backups import backup, state_values
@@ -67,7 +64,7 @@ class Problem:
         automatic = isinstance(p, str) and p == "auto"
         # What was left to a rule follows that rule again in `replace`.
         rules = {"p": "auto"} if automatic else {}
-        weights = require("mdp", mdp, MDP).pair_weights(weights)
+        weights = pair_weights(require("mdp", mdp, MDP), weights)
         vars(self).update(
             _rules=rules,
             mdp=mdp,
@@ -122,7 +119,7 @@ class Problem:
 
     def norm(self, vector: Any) -> float:
         """The weighted L_p norm of a vector over pairs."""
-        return norm(self.scale * self.mdp.by_pair("vector", vector), self.p)
+        return norm(self.scale * as_pair_vector(self.mdp, "vector", vector), self.p)
 
     def norm_range(self, vector: Twofold) -> Interval:
         """Both ends of the norm of a vector that is known up to an error."""
@@ -149,20 +146,3 @@ class Problem:
         if EPS * (len(theta) + mdp.branching + mdp.n_actions) * size <= 1e-10 * value:
             return value
         return self.norm(precise_residual(mdp, precise_product(self.features, theta), self.temperature).high)
-
-
-def pair_features(mdp: MDP, features: Any) -> Matrix:
-    """Checked, read-only features with one row for each available pair."""
-    grid = mdp.n_states * mdp.n_actions
-    if not sparse.issparse(features):
-        features = as_floats("features", mdp.in_pair_order("features", features))
-        if features.ndim == 3 and features.shape[:2] == (mdp.n_states, mdp.n_actions):
-            features = features[mdp.pair_states, mdp.pair_actions]
-    if features.ndim in (1, 2) and (rows := features.shape[0]) != mdp.n_pairs:
-        hint = ""
-        if rows == mdp.n_states:
-            hint = "; for features of states, use lpmdp.features.per_action(mdp, features)"
-        elif rows == grid:
-            hint = "; leave out the rows of unavailable actions"
-        raise InputError(f"features has {rows} rows, but the MDP has {mdp.n_pairs} available pairs{hint}")
-    return owned(as_features(features, mdp.n_pairs))

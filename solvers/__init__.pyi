@@ -4,6 +4,7 @@ from .learning.monte_carlo import monte_carlo_evaluation as monte_carlo_evaluati
 from .learning.replay import online_q_iteration as online_q_iteration
 from .learning.sampled_loss import minimize_sampled_loss as minimize_sampled_loss
 from .learning.sampled_loss import sampled_bellman_loss as sampled_bellman_loss
+from .learning.soft_iteration import SoftIteration as SoftIteration
 from .learning.soft_iteration import soft_policy_iteration as soft_policy_iteration
 from .learning.targets import Estimate as Estimate
 from .learning.temporal import q_learning as q_learning
@@ -12,6 +13,7 @@ from .lipschitz import Lipschitz as Lipschitz
 from .lipschitz import lipschitz_constant as lipschitz_constant
 from .planning.evaluation import Evaluation as Evaluation
 from .planning.evaluation import evaluate_policy as evaluate_policy
+from .planning.finite_horizon import FiniteHorizon as FiniteHorizon
 from .planning.finite_horizon import evaluate_finite_horizon as evaluate_finite_horizon
 from .planning.finite_horizon import plan_finite_horizon as plan_finite_horizon
 from .planning.losses import policy_loss as policy_loss
@@ -24,11 +26,13 @@ from .programs.approximate import InfeasibleError as InfeasibleError
 from .programs.approximate import UpperFit as UpperFit
 from .programs.approximate import approximate_program as approximate_program
 from .programs.exact import exact_program as exact_program
+from .projection.expansion import Expansion as Expansion
 from .projection.expansion import find_expansion as find_expansion
-from .projection.projector import Projection as Projection
+from .projection.on_span import Projection as Projection
 from .projection.projector import Projector as Projector
 from .projection.projector import project as project
 from .pvi.diagnosis import Diagnosis as Diagnosis
+from .pvi.iteration import History as History
 from .pvi.iteration import Iteration as Iteration
 from .pvi.iteration import projected_value_iteration as projected_value_iteration
 from .residual.minimize import Minimum as Minimum

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import optimize, sparse
 
 from lpmdp import bounds
+from lpmdp._alignment import pair_weights
 from lpmdp._arguments.checks import as_exponent, as_temperature, require
 from lpmdp._bellman.backups import greedy_pairs
 from lpmdp._numerics.intervals import Interval
@@ -120,7 +121,7 @@ def lipschitz_constant(mdp: MDP, p: float, weights: Any = None, temperature: flo
     """
     require("mdp", mdp, MDP)
     p, temperature = as_exponent(p), as_temperature(temperature)
-    weights = mdp.pair_weights(weights)
+    weights = pair_weights(mdp, weights)
     method = _PowerMethod(mdp, weights)
     low, high, x = method.bracket(p)
     # Both policies pick the lightest action everywhere, and the two functions differ there alone.

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lpmdp import MDP, Problem, examples, features
+from lpmdp.mdp import model_data, model_from_data
 
 GYMNASIUM = "FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1"
 
@@ -81,7 +82,7 @@ def add_trap(mdp, penalty):
 
 def shift(mdp, offset):
     """The model with `offset` added to every reward."""
-    return MDP.from_data(replace(mdp.to_data(), rewards=mdp.rewards + offset, transition_rewards=None))
+    return model_from_data(replace(model_data(mdp), rewards=mdp.rewards + offset, transition_rewards=None))
 
 
 def structured_model(rng):

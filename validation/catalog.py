@@ -12,8 +12,8 @@ from lpmdp._arguments.checks import as_choice, as_generator, as_number
 from lpmdp.errors import InputError
 from lpmdp.io.loading import load, load_features, load_weights
 from lpmdp.mdp import MDP
+from lpmdp.policies import NAMED_POLICIES
 from lpmdp.problem import Problem
-from lpmdp.solvers.planning.optimum import solve
 from lpmdp.solvers.planning.weights import occupancy_weights, stationary_weights
 from lpmdp.typing import Array, Matrix, Seed
 
@@ -41,9 +41,10 @@ FEATURES: dict[str, Callable[..., Matrix]] = {
 WITH_FEATURES = ("six-state", "nearly-tight", "baird", "tsitsiklis-van-roy")
 RANDOM_FEATURES = ("gaussian", "uniform")
 WEIGHTS = ("uniform", "random", "stationary", "occupancy")
+_FROM_A_POLICY = {"stationary": stationary_weights, "occupancy": occupancy_weights}
 
 
-class Model(NamedTuple):
+class CatalogModel(NamedTuple):
     """An MDP, with the features and the temperature that go with it where an example has its own."""
 
     mdp: MDP
@@ -83,26 +84,26 @@ def model_parameters(name: str) -> dict[str, Any]:
 
 def build_model(
     spec: str, discount: float | None = None, seed: Seed = 0, layout: str = "sas", outcome: str | None = None
-) -> Model:
+) -> CatalogModel:
     """An example such as "garnet:100,4,5", a Gymnasium environment "gym:ID", or a file."""
     name, values = parse_spec("model", spec, MODELS)
     if name is None:
-        return Model(load(spec, discount, layout=layout, outcome=outcome))
+        return CatalogModel(load(spec, discount, layout=layout, outcome=outcome))
     if len(values) > len(keys := model_parameters(name)):
         raise InputError(f"model '{spec}': {name} takes {', '.join(keys) or 'no arguments'}")
     arguments = dict(zip(keys, values, strict=False)) | ({} if discount is None else {"discount": discount})
     built = MODELS[name](**arguments, **({"seed": seed} if name == "garnet" else {}))
     if isinstance(built, Problem):
-        return Model(built.mdp, built.features, built.temperature)
-    return Model(built, examples.showcase().features if name == "six-state" else None)
+        return CatalogModel(built.mdp, built.features, built.temperature)
+    return CatalogModel(built, examples.showcase().features if name == "six-state" else None)
 
 
-def build_features(spec: str | None, model: Model | MDP, seed: Seed = 0) -> Matrix:
+def build_features(spec: str | None, model: CatalogModel | MDP, seed: Seed = 0) -> Matrix:
     """Features such as "gaussian:6,constant" or "fourier:3", or a file.
 
     None gives the example's own, or else a constant and up to seven Gaussian columns.
     """
-    mdp, own = (model, None) if isinstance(model, MDP) else model[:2]
+    mdp, own = (model, None) if isinstance(model, MDP) else (model.mdp, model.features)
     if spec is None:
         return features.gaussian(mdp, min(8, (mdp.n_pairs + 1) // 2), seed, True) if own is None else own
     name, values = parse_spec("features", spec, FEATURES)
@@ -124,19 +125,15 @@ def build_weights(spec: str, mdp: MDP, seed: Seed = 0) -> Array | None:
     if name is None:
         return load_weights(spec, mdp)
     words, numbers = [v for v in values if isinstance(v, str)], [v for v in values if not isinstance(v, str)]
-    if len(numbers) > (name != "uniform") or len(words) > (name in WEIGHTS[2:]):
+    if len(numbers) > (name != "uniform") or len(words) > (name in _FROM_A_POLICY):
         raise InputError(f"weights '{spec}' must be written like uniform, random:2 or stationary:optimal,0.1")
     if name == "uniform":
         return None
     if name == "random":
         decades = as_number("the decades of random weights", numbers[0] if numbers else 2, 0, 100)
         return np.asarray(10 ** (-decades * as_generator(seed).random(mdp.n_pairs)))
-    optimal = (
-        as_choice("the weights' policy", words[0] if words else "uniform", ("uniform", "optimal"))
-        == "optimal"
-    )
-    make = stationary_weights if name == "stationary" else occupancy_weights
-    return make(mdp, solve(mdp).greedy if optimal else None, *numbers)
+    policy = as_choice("the weights' policy", words[0] if words else "uniform", NAMED_POLICIES)
+    return _FROM_A_POLICY[name](mdp, policy, *numbers)
 
 
 def parse_exponents(text: str) -> list[float | str]:

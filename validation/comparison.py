@@ -10,11 +10,12 @@ from lpmdp._numerics.matrices import sup
 from lpmdp.errors import NumericalError
 from lpmdp.problem import Problem
 from lpmdp.solvers.programs.approximate import InfeasibleError, approximate_program
-from lpmdp.solvers.projection.projector import NEARLY_DEPENDENT
+from lpmdp.solvers.projection.on_span import NEARLY_DEPENDENT
 from lpmdp.solvers.pvi.iteration import projected_value_iteration
 from lpmdp.solvers.residual.minimize import minimize_residual
+from lpmdp.solvers.residual.minimizers import minimizer_for
 from lpmdp.typing import Array, Seed
-from lpmdp.validation.certificates.certificate import policy_losses, solver_for
+from lpmdp.validation.certificates.certificate import policy_losses
 from lpmdp.validation.certificates.truth import GroundTruth
 from lpmdp.validation.output.display import Displayed, Heading, Part, Table
 from lpmdp.validation.program_checks import check_approximate_program
@@ -35,7 +36,9 @@ class MethodResult(NamedTuple):
 
     def figures(self) -> dict[str, Any]:
         """The errors, the residual and the losses, by name."""
-        return dict(list(self._asdict().items())[2:-1])
+        return {
+            name: value for name, value in self._asdict().items() if name not in ("method", "status", "theta")
+        }
 
 
 def measure(truth: GroundTruth, method: str, status: str, theta: Array) -> MethodResult:
@@ -91,7 +94,10 @@ class Comparison(Displayed):
 
     def parts(self) -> list[Part]:
         header = "method", "status", "error", "sup error", "residual", "greedy loss", "Boltzmann loss"
-        parts: list[Part] = [Heading(self.problem.describe()), Table(header, [row[:-1] for row in self.rows])]
+        parts: list[Part] = [
+            Heading(self.problem.describe()),
+            Table(header, [(row.method, row.status, *row.figures().values()) for row in self.rows]),
+        ]
         parts += [
             f"{c.name} ({c.statement}; {c.value:.6g} and {c.bound:.6g}): {c.explanation}" for c in self.checks
         ]
@@ -130,7 +136,7 @@ def compare(
     proven = not math.isnan(truth.best_error.estimate(truth.rounding_level))
     add(measure(truth, "best approximation", "proven" if proven else "not proven", truth.best.theta))
     for name, version in (("PSBRM", problem), ("L2 residual", square)):
-        minimum = minimize_residual(version, solver_for(version, "newton"), seed=seed)
+        minimum = minimize_residual(version, minimizer_for(version), seed=seed)
         add(measure(truth, name, "converged" if minimum.converged else "stopped early", minimum.theta))
     for name, version in (("Lp PVI", problem), ("L2 PVI", square)):
         add(measure_pvi(truth, name, version, max_iterations))

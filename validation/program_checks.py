@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import require
 from lpmdp._bellman.scales import negligible_error
 from lpmdp._numerics.intervals import Interval
@@ -20,7 +21,7 @@ def check_approximate_program(problem: Problem, fit: UpperFit, optimum: Optimum 
     name, statement = "Approximate LP", "weighted 1-norm error <= 2 h x best sup error"
     mdp, q = require("problem", problem, Problem).mdp, require("fit", fit, UpperFit).q
     truth = GroundTruth.of(problem.replace(p="inf"), optimum=optimum)
-    difference = truth.optimum.q - mdp.by_pair("fit.q", q)
+    difference = truth.optimum.q - as_pair_vector(mdp, "fit.q", q)
     error = float(problem.weights @ np.abs(difference.high))
     # The statement is about the program's exact optimum, whose objective is within the gap of this one.
     radius, rounding = (float(problem.weights @ part) for part in (difference.radius, EPS * np.abs(q)))

@@ -12,7 +12,7 @@ from lpmdp._bellman.precise_backups import maximum_rounding, precise_backup
 from lpmdp._bellman.scales import is_coarse, reward_resolution
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp._numerics.twofold import Twofold
-from lpmdp.mdp import MDP
+from lpmdp.mdp import MDP, with_rewards
 from lpmdp.typing import Array, Matrix
 
 _MOST_REFINEMENTS = 60  # each gains at least three digits, and values stay below 1e150
@@ -111,7 +111,7 @@ def refine(mdp: MDP, operator: Operator, start: Array) -> Refined:
         if left <= goal or stalls > 1:
             break
         rewards = operator.mean(advantage.high)[mdp.pair_states] if operator.mean else advantage.high
-        found = _iterate(mdp.with_rewards(rewards - (change * settled)[mdp.pair_states]), operator, goal / 4)
+        found = _iterate(with_rewards(mdp, rewards - (change * settled)[mdp.pair_states]), operator, goal / 4)
         values, previous = (values + found.v).taken_as_exact(), left
     reached = left <= max(goal, 1e3 * mdp.horizon * sup(soft_rounding))
     return Refined(values, q, advantage.high, mdp.horizon * sup(np.abs(change) + noise), reached)

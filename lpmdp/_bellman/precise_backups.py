@@ -10,7 +10,7 @@ import numpy as np
 from lpmdp._bellman.backups import greedy_pairs, state_values
 from lpmdp._numerics.matrices import EPS
 from lpmdp._numerics.twofold import Twofold, precise_product
-from lpmdp.mdp import MDP
+from lpmdp.mdp import MDP, with_rewards
 from lpmdp.typing import Array
 
 
@@ -68,4 +68,4 @@ class LocalModel(NamedTuple):
 def local_model(mdp: MDP, reference: Twofold) -> LocalModel:
     """The model as it is seen from the Q-function `reference`."""
     largest, advantage = _split(mdp, reference)
-    return LocalModel(mdp.with_rewards((precise_backup(mdp, largest) - reference).high), advantage.high)
+    return LocalModel(with_rewards(mdp, (precise_backup(mdp, largest) - reference).high), advantage.high)

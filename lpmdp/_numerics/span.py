@@ -143,9 +143,14 @@ class Span:
         """The coordinates, block by block, of the orthogonal projection of a vector."""
         return [block.least_squares(vector[block.rows]) for block in self.blocks]
 
-    def split(self, joined: Array) -> list[Array]:
-        """Coordinates in `joint_basis`, block by block."""
-        return np.split(joined, np.cumsum([block.basis.shape[1] for block in self.blocks]))[:-1]
+    def theta_for(self, x: Array) -> Array:
+        """The theta with features @ theta = joint_basis @ x, for a span whose rows are all scaled alike."""
+        ends = np.cumsum([block.basis.shape[1] for block in self.blocks])
+        return self.theta(np.split(x * self.scale[0], ends)[:-1])
+
+    def coordinates_of(self, vector: Array) -> Array:
+        """The x for which joint_basis @ x is closest to a vector."""
+        return np.concatenate(self.least_squares(vector))
 
     @cached_property
     def joint_basis(self) -> Matrix:

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from lpmdp._alignment import as_pair_vector, pair_weights
 from lpmdp._arguments.checks import as_discount, as_features, as_path, as_vector, as_weights
 from lpmdp._model_data import Labels
 from lpmdp._numerics.matrices import dense
 from lpmdp.errors import InputError
 from lpmdp.features import per_action
 from lpmdp.io.formats.cells import column_key, label_key
-from lpmdp.io.formats.delimited import Table, read_grid
+from lpmdp.io.formats.delimited import Records, read_grid
 from lpmdp.io.formats.gym import from_gymnasium
 from lpmdp.io.formats.model_table import read_transitions
 from lpmdp.io.formats.npz import read_matrix, read_npz
-from lpmdp.mdp import MDP
+from lpmdp.mdp import MDP, model_from_data
 from lpmdp.typing import Array, Indices, Matrix
 
 # No one-letter headers here: a feature may well be called s or a.
@@ -56,14 +57,14 @@ def load(path: str | Path, discount: float | None = None, *, layout: str = "sas"
         if outcome is not None and (is_gym or is_archive):
             raise InputError("outcome is only for tables with an idoutcome column")
         if is_gym:
-            return MDP.from_data(from_gymnasium(name.removeprefix("gym:")), discount)
+            return model_from_data(from_gymnasium(name.removeprefix("gym:")), discount)
         if file.suffix.lower() in (".npy", ".xlsx", ".xls", ".ods", ".mat", ".pkl", ".json"):
             raise InputError("a model file is a CSV table, or a .npz file with the arrays P and R")
         data = read_npz(file, layout) if is_archive else read_transitions(file, outcome)
-        return MDP.from_data(data, discount)
+        return model_from_data(data, discount)
 
 
-def label_positions(table: Table, name: str, known: Labels) -> Indices:
+def label_positions(table: Records, name: str, known: Labels) -> Indices:
     """Where each row's label is among the model's: as spelled, or else in another spelling."""
     labels, (codes,) = table.labels(name, exact=True)
     exact = {str(label): at for at, label in enumerate(known)}
@@ -77,7 +78,7 @@ def label_positions(table: Table, name: str, known: Labels) -> Indices:
     return np.asarray(found)
 
 
-def _model_order(table: Table, mdp: MDP) -> Indices:
+def _model_order(table: Records, mdp: MDP) -> Indices:
     """For each pair of the model, or each state if the table has no actions, the row that gives it."""
     keys, wanted = label_positions(table, "state", mdp.state_labels), np.arange(mdp.n_states)
     if "action" in table:
@@ -92,7 +93,7 @@ def _model_order(table: Table, mdp: MDP) -> Indices:
     return np.asarray(rows[np.searchsorted(listed, wanted)])
 
 
-def _counts_rows(table: Table, name: str) -> bool:
+def _counts_rows(table: Records, name: str) -> bool:
     """Whether a column only numbers the rows, as a saved index does."""
     if len(table.names) == 1 or not _ROW_NUMBERS.fullmatch(column_key(name)) or name != table.names[0]:
         return False
@@ -163,11 +164,11 @@ def load_weights(path: str | Path, mdp: MDP | None = None) -> Array:
         values, by_state = _read_numbers(file, mdp, vector=True)
         values = dense(values)
         if mdp is not None and by_state is not False and values.shape == (mdp.n_states, mdp.n_actions):
-            values, by_state = mdp.by_pair("weights", values), False
+            values, by_state = as_pair_vector(mdp, "weights", values), False
         weights = as_vector("weights", values)
         if mdp is None:
             return as_weights(weights, len(weights))
-        return mdp.pair_weights(_fit_rows(weights, mdp, by_state)[0])
+        return pair_weights(mdp, _fit_rows(weights, mdp, by_state)[0])
 
 
 def load_vector(path: str | Path) -> Array:

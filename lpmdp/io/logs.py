@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from lpmdp._model_data import END_LABEL, with_end_label
-from lpmdp.io.formats.delimited import PAIR_COLUMNS, Table, read_table
+from lpmdp.io.formats.delimited import PAIR_COLUMNS, Records, read_table
 from lpmdp.io.formats.log_table import OPTIONAL, coded, read_log, sample_rows
-from lpmdp.io.loading import label_positions as labellabel_positions
+from lpmdp.io.loading import label_positions
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
 from lpmdp.sampling.samples import Transitions
@@ -33,7 +33,7 @@ def load_transitions(
     """
     table = read_log(Path(path))
     done = table.flags("terminal") if "terminal" in table else None
-    data = _alone(table, done, match_case) if like is None else _beside(table, done, like)
+    data = _without_model(table, done, match_case) if like is None else _with_model(table, done, like)
     if done is not None:  # a state in which the log merely stops is unknown, not an end
         finished = np.bincount(data.next_states[done], minlength=data.space.n_states) > 0
         data = replace(data, ends=finished & ~_goes_on(data.states, data.next_states, done, len(finished)))
@@ -48,7 +48,7 @@ def _goes_on(states: Indices, next_states: Indices, done: Mask, n_states: int) -
     return np.bincount(np.concatenate([states, next_states[~done]]), minlength=n_states) > 0
 
 
-def _alone(table: Table, done: Mask | None, match_case: bool | None) -> Transitions:
+def _without_model(table: Records, done: Mask | None, match_case: bool | None) -> Transitions:
     names, (states, next_states) = coded(table, ("state", "next_state"), match_case)
     moves, (actions,) = coded(table, ("action",), match_case)
     # Where other episodes go on from the last state of one, that episode ends in a state of its own.
@@ -61,9 +61,9 @@ def _alone(table: Table, done: Mask | None, match_case: bool | None) -> Transiti
     return Transitions.from_arrays(*columns, state_labels=names, action_labels=moves)
 
 
-def _beside(table: Table, done: Mask | None, like: MDP) -> Transitions:
+def _with_model(table: Records, done: Mask | None, like: MDP) -> Transitions:
     states, next_states = (
-        labellabel_positions(table, name, like.state_labels) for name in ("state", "next_state")
+        label_positions(table, name, like.state_labels) for name in ("state", "next_state")
     )
     actions = _allowed_actions(table, states, like)
     if done is not None and like.state_labels[-1] == END_LABEL:  # the model's reader moved its endings there
@@ -72,8 +72,8 @@ def _beside(table: Table, done: Mask | None, like: MDP) -> Transitions:
     return Transitions.from_arrays(states, actions, table.numbers("reward"), next_states, like=like)
 
 
-def _allowed_actions(table: Table, states: Indices, mdp: MDP) -> Indices:
-    actions = labellabel_positions(table, "action", mdp.action_labels)
+def _allowed_actions(table: Records, states: Indices, mdp: MDP) -> Indices:
+    actions = label_positions(table, "action", mdp.action_labels)
     listed = np.isin(states * mdp.n_actions + actions, mdp.pair_states * mdp.n_actions + mdp.pair_actions)
     table.refuse("action", ~listed, "the model does not allow it in that state")
     return actions
@@ -87,11 +87,13 @@ def load_policy(path: str | Path, mdp: MDP, ends: Mask | None = None) -> Array:
     table = read_table(
         path, PAIR_COLUMNS, {"probability": OPTIONAL["probability"]}, labels=("state", "action")
     )
-    states = labellabel_positions(table, "state", mdp.state_labels)
+    states = label_positions(table, "state", mdp.state_labels)
     pairs = mdp.pair_index(states, _allowed_actions(table, states, mdp))
-    odds = np.bincount(pairs, table.numbers("probability") if "probability" in table else None, mdp.n_pairs)
+    probabilities = np.bincount(
+        pairs, table.numbers("probability") if "probability" in table else None, mdp.n_pairs
+    )
     free = (mdp.action_counts == 1) | (False if ends is None else ends)
     free[states] = False
     return mdp.policy_table(
-        as_policy(mdp, mdp.policy_table(np.where(free[mdp.pair_states], as_policy(mdp, None), odds)))
+        as_policy(mdp, mdp.policy_table(np.where(free[mdp.pair_states], as_policy(mdp, None), probabilities)))
     )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import as_count, as_distribution, as_number, require
 from lpmdp._arguments.limits import check_size
 from lpmdp.errors import InputError
@@ -31,13 +32,14 @@ def reward_width(mdp: MDP, noise: float = 0.0) -> float:
 
 def pair_distribution(mdp: MDP, distribution: Any) -> Array:
     """Probabilities by pair, from weights by pair or (S, A). None is uniform."""
-    weights = None if distribution is None else mdp.by_pair("distribution", distribution)
+    weights = None if distribution is None else as_pair_vector(mdp, "distribution", distribution)
     return as_distribution("distribution", weights, mdp.n_pairs)
 
 
 def as_policies(mdp: MDP, policies: Any) -> list[Array]:
     """A sequence of policies, each by pair."""
     advice = "policies must be a list of one or more policies, as in [policy]"
+    policies = [policies] if isinstance(policies, str) else policies
     if not isinstance(policies, Iterable) or not len(policies := list(policies)):
         raise InputError(advice)
     try:

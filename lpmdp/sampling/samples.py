@@ -11,7 +11,7 @@ from lpmdp._arguments.checks import as_vector, require
 from lpmdp._arguments.limits import check_size
 from lpmdp._model_data import Labels, ModelData, from_rows
 from lpmdp.errors import InputError
-from lpmdp.mdp import MDP
+from lpmdp.mdp import MDP, model_data, model_from_data
 from lpmdp.typing import Array, Indices, Mask, Matrix
 
 
@@ -21,7 +21,7 @@ def blank_model(model: ModelData) -> MDP:
     entries = np.ones(n_pairs), model.pair_states, np.arange(n_pairs + 1)
     loops = sparse.csr_array(entries, shape=model.successors.shape)
     blank = replace(model, successors=loops, rewards=np.zeros(n_pairs), transition_rewards=None, dense=False)
-    return MDP.from_data(blank, 0.0)
+    return model_from_data(blank, 0.0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,7 +133,7 @@ class Transitions:
         actions = _positions("actions", actions, len(rewards), action_labels)
         next_states = _positions("next_states", next_states, len(rewards), state_labels)
         if like is not None:
-            space, ends = blank_model(like.to_data()), np.zeros(like.n_states, bool)
+            space, ends = blank_model(model_data(like)), np.zeros(like.n_states, bool)
         else:
             state_labels = (
                 range(max(states.max(), next_states.max()) + 1) if state_labels is None else state_labels

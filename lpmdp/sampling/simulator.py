@@ -4,7 +4,7 @@ import numpy as np
 
 from lpmdp._arguments.checks import as_generator, as_number
 from lpmdp.errors import InputError
-from lpmdp.mdp import MDP
+from lpmdp.mdp import MDP, model_data
 from lpmdp.sampling.samples import Transitions, blank_model
 from lpmdp.typing import Array, Indices, Seed
 
@@ -41,7 +41,7 @@ class Simulator:
         if not isinstance(mdp, MDP):
             raise InputError(f"mdp must be an MDP, not {type(mdp).__name__}")
         self.mdp, self.rng, self.noise = mdp, as_generator(seed), as_number("noise", noise, 0, 1e100)
-        self.space, self.ends = blank_model(mdp.to_data()), np.zeros(mdp.n_states, bool)
+        self.space, self.ends = blank_model(model_data(mdp)), np.zeros(mdp.n_states, bool)
         self.entry_rewards = entry_rewards(mdp)
         self._moves = RowSampler(mdp.successors.data, mdp.successors.indptr)
 

@@ -79,7 +79,7 @@ def follow(
     `known` is the function's value at x, if it is at hand.
     """
     ends: list[tuple[float, Array]] = []  # the width and the answer of each stage
-    residual, state = function.evaluate(x) if known is None else known[1:3]
+    residual, state = function.evaluate(x) if known is None else (known.residual, known.state)
     for index, stage in enumerate(path):
         if (ends or path[0].p > 2) and not stage.is_target and _is_flat(residual, path[index + 1].p, len(x)):
             continue
@@ -93,7 +93,8 @@ def follow(
             guess = measure.at(rounded, x + (stage.width - width) / (width - older_width) * (x - older))
             point = guess if guess.value < point.value else point
         point, converged = descent(rounded, measure, point, FINAL if last else _tolerance(stage))
-        x, (residual, state) = point.x, point[1:3] if rounded is function else function.evaluate(point.x)
+        x = point.x
+        residual, state = (point.residual, point.state) if rounded is function else function.evaluate(x)
         ends.append((stage.width, x))
         yield Stop(stage, measure, point._replace(residual=residual, state=state), converged)
         if last:

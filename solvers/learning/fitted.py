@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import as_count, as_discount
 from lpmdp._bellman.backups import backup
 from lpmdp._bellman.scales import largest_step
@@ -29,7 +30,7 @@ def fitted_q_iteration(
     regressor: Any = None,
     *,
     p: float = 2,
-    policy: Any = None,
+    policy: Any = "optimal",
     temperature: float = 0.0,
     q0: Any = None,
     unvisited: str = "pessimistic",
@@ -66,7 +67,7 @@ def fitted_q_iteration(
     first = next(batches)
     space, current = first.space, None
     target, functions = Target(space, policy, temperature), FunctionClass(space, features, regressor, p)
-    q, theta = np.zeros(space.n_pairs) if q0 is None else space.by_pair("q0", q0), None
+    q, theta = np.zeros(space.n_pairs) if q0 is None else as_pair_vector(space, "q0", q0), None
     ends, end_values = first.end_pairs, target.end_values(discount)[first.end_pairs]
     values = target.values(q)
     size, history = sup(values), list[float]()

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lpmdp._alignment import pair_features
 from lpmdp._arguments.checks import as_choice, as_discount
 from lpmdp._arguments.limits import check_size
 from lpmdp._numerics.matrices import dense, scale_rows
 from lpmdp._numerics.span import Span
 from lpmdp.errors import InputError
-from lpmdp.mdp import MDP
-from lpmdp.problem import pair_features
+from lpmdp.mdp import MDP, model_data, model_from_data
 from lpmdp.sampling.samples import Counts, Data, as_counts
 from lpmdp.typing import Matrix
 
@@ -27,7 +27,7 @@ def estimate_mdp(
     Parameters
     ----------
     features
-        Fit the linear class P(s' | s, a) = phi(s, a).psi(s'), R = phi(s, a).theta instead, by least
+        FitFunction the linear class P(s' | s, a) = phi(s, a).psi(s'), R = phi(s, a).theta instead, by least
         squares. Negative probabilities are then set to 0, and each row is scaled to sum to 1.
     unvisited
         A pair with no sample stays in its state. It pays the least reward seen ("pessimistic"), the
@@ -44,8 +44,10 @@ def estimate_mdp(
     counts, discount = as_counts(transitions), as_discount(discount)
     full = completed(counts, unvisited)
     successors = scale_rows(full.tallies, 1 / full.visits)
-    data = replace(full.space.to_data(), successors=successors, rewards=None, transition_rewards=full.rewards)
-    model = MDP.from_data(data, discount)
+    data = replace(
+        model_data(full.space), successors=successors, rewards=None, transition_rewards=full.rewards
+    )
+    model = model_from_data(data, discount)
     return model if features is None else _linear_model(model, counts, pair_features(model, features))
 
 
@@ -87,8 +89,8 @@ def _linear_model(model: MDP, counts: Counts, features: Matrix) -> MDP:
     )
     successors.sum_duplicates()
     rewards = np.where(usable, rewards, model.rewards)
-    return MDP.from_data(
-        replace(model.to_data(), successors=successors, rewards=rewards, transition_rewards=None)
+    return model_from_data(
+        replace(model_data(model), successors=successors, rewards=rewards, transition_rewards=None)
     )
 
 

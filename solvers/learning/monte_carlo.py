@@ -9,10 +9,11 @@ import numpy as np
 from lpmdp._arguments.checks import as_count
 from lpmdp._arguments.limits import check_size
 from lpmdp.mdp import MDP
+from lpmdp.policies import as_policy
 from lpmdp.sampling.draws import walk_from
 from lpmdp.sampling.simulator import CHUNK, RowSampler, Simulator
 from lpmdp.solvers.learning.regression import FunctionClass
-from lpmdp.solvers.learning.targets import Estimate, Target, evaluated_policy
+from lpmdp.solvers.learning.targets import Estimate, Target
 from lpmdp.typing import Seed
 
 
@@ -50,8 +51,8 @@ def monte_carlo_evaluation(
     last_step = default_last_step(mdp.discount) if last_step is None else as_count("last_step", last_step, 0)
     check_size("samples", total := rollouts * mdp.n_pairs, "the rollouts")
     fit = FunctionClass(mdp, features, regressor, p).prepare(np.full(mdp.n_pairs, float(rollouts)))
-    odds = evaluated_policy(mdp, policy)
-    actions, sums = RowSampler(odds, mdp.first_pairs), np.zeros(mdp.n_pairs)
+    probabilities = as_policy(mdp, policy)
+    actions, sums = RowSampler(probabilities, mdp.first_pairs), np.zeros(mdp.n_pairs)
     for done in range(0, total, CHUNK):
         first = np.arange(done, min(done + CHUNK, total)) // rollouts
         returns = np.zeros(len(first))
@@ -59,4 +60,4 @@ def monte_carlo_evaluation(
             returns += mdp.discount**t * rewards
         sums[first[0] : first[-1] + 1] += np.bincount(first - first[0], returns)
     q, theta = fit(sums / rollouts)
-    return Estimate(Target(simulator.space, mdp.policy_table(odds)), q, np.zeros(0), theta)
+    return Estimate(Target(simulator.space, mdp.policy_table(probabilities)), q, np.zeros(0), theta)

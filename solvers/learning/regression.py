@@ -11,21 +11,23 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lpmdp._alignment import pair_features
 from lpmdp._arguments.checks import as_choice, as_exponent
 from lpmdp._arguments.limits import check_size
 from lpmdp._numerics.matrices import ALL, Rows, dense, fastest_form, take_rows
+from lpmdp._numerics.norms import row_scale
 from lpmdp._numerics.span import Span
 from lpmdp.errors import InputError, import_extra, library_failures
 from lpmdp.features import tabular
 from lpmdp.mdp import MDP
-from lpmdp.problem import pair_features
+from lpmdp.solvers.projection.on_span import SpanProjector
 from lpmdp.typing import Array, Matrix
 
 REGRESSORS = ("kernel", "neural")
 _MOST_REPEATS = 5000
 
 # From the mean target of each pair: the fitted Q by pair, and theta if the class is linear.
-Fit = Callable[[Array], tuple[Array, Array | None]]
+FitFunction = Callable[[Array], tuple[Array, Array | None]]
 
 
 class FunctionClass:
@@ -48,7 +50,7 @@ class FunctionClass:
         self.standardise = isinstance(regressor, str)
         self.regressor = None if regressor is None else as_regressor(regressor, self.features)
 
-    def prepare(self, visits: Array) -> Fit:
+    def prepare(self, visits: Array) -> FitFunction:
         """The fit for data with this many samples of each pair. What rounds share is computed once."""
         if self.is_tabular:
             return lambda targets: (targets, None)
@@ -97,9 +99,7 @@ def _linear_fit(inputs: Matrix, weights: Array, p: float) -> Callable[[Array], A
     if p == 2:
         span = Span(inputs, np.sqrt(weights))
         return lambda targets: span.theta(span.least_squares(span.scale * targets))
-    from lpmdp.solvers import Projector
-
-    projector = Projector(inputs, p, weights)
+    projector = SpanProjector(Span(inputs, row_scale(weights, p)), p)
     return lambda targets: projector.fit(targets).theta
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lpmdp._alignment import as_pair_vector, pair_features
 from lpmdp._arguments.checks import as_count, as_discount
 from lpmdp._arguments.limits import check_size
 from lpmdp._bellman.backups import policy_matrix
@@ -16,7 +17,6 @@ from lpmdp._numerics.span import Span
 from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import ConvergenceWarning, library_failures
 from lpmdp.features import tabular
-from lpmdp.problem import pair_features
 from lpmdp.sampling.samples import Counts, Data, as_counts
 from lpmdp.solvers.learning.model_based import completed, estimate_mdp
 from lpmdp.solvers.learning.targets import Estimate, Target
@@ -44,23 +44,25 @@ class _Loss:
         self, target: Target, q: Array, residuals: Array, basis: Matrix
     ) -> tuple[Matrix, Array]:
         """The convex part of the Hessian, and the descent direction, both halved and in the basis."""
-        space, odds, successors = target.space, target.policy(q), self.counts.tallies.indices
-        means = policy_matrix(space, odds) @ basis
+        space, probabilities, successors = target.space, target.policy(q), self.counts.tallies.indices
+        means = policy_matrix(space, probabilities) @ basis
         slopes = scale_rows(basis[self.counts.entry_pairs] - self.discount * means[successors], self.roots)
         hessian = slopes.T @ slopes
-        if target.odds is None and target.temperature:  # without this curvature, steps zigzag along ties
+        if (
+            target.probabilities is None and target.temperature
+        ):  # without this curvature, steps zigzag along ties
             pull = -self.discount * np.bincount(successors, self.roots * residuals, space.n_states)
-            weights = np.maximum(pull, 0)[space.pair_states] * odds / target.temperature
+            weights = np.maximum(pull, 0)[space.pair_states] * probabilities / target.temperature
             hessian = hessian + weighted_gram(basis - means[space.pair_states], weights)
         return hessian, -(slopes.T @ residuals)
 
 
 def sampled_bellman_loss(
-    transitions: Data, q: Any, discount: float, *, policy: Any = None, temperature: float = 0.0
+    transitions: Data, q: Any, discount: float, *, policy: Any = "optimal", temperature: float = 0.0
 ) -> float:
     """The mean over the samples of (Q(s, a) - r - discount * V(s'))^2."""
     counts = as_counts(transitions)
-    target, q = Target(counts.space, policy, temperature), counts.space.by_pair("q", q)
+    target, q = Target(counts.space, policy, temperature), as_pair_vector(counts.space, "q", q)
     residuals = _Loss(counts, as_discount(discount)).residuals(target, Twofold.of(q))
     return float(residuals @ residuals) + counts.scatter / len(counts)
 
@@ -70,7 +72,7 @@ def minimize_sampled_loss(
     discount: float,
     features: Any = None,
     *,
-    policy: Any = None,
+    policy: Any = "optimal",
     temperature: float = 0.0,
     iterations: int = 200,
     unvisited: str = "pessimistic",
@@ -99,21 +101,21 @@ def minimize_sampled_loss(
     width = float(np.ptp(loss.counts.rewards)) or sup(loss.counts.rewards)
     resolution = reward_resolution(estimate_mdp(counts, discount))
     decades = 7 + (math.ceil(math.log10(width / resolution)) if width > 1e3 * resolution > 0 else 0)
-    hard = policy is None and temperature == 0 and space.n_pairs > space.n_states
+    hard = target.probabilities is None and temperature == 0 and space.n_pairs > space.n_states
     stages = [Target(space, None, width * 0.1**k) for k in range(1, decades + 1) if hard]
-    search = _Search(loss, basis, offset)
+    descent = _NewtonDescent(loss, basis, offset)
     for stage in stages:
-        search.descend(stage, iterations, tolerance=1e-6)
-    converged = search.descend(target, iterations, tolerance=1e-9)
+        descent.descend(stage, iterations, tolerance=1e-6)
+    converged = descent.descend(target, iterations, tolerance=1e-9)
     if not converged:
         message = f"the sampled loss was still falling after {iterations} steps; raise iterations"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    theta = None if features is None else span.theta(span.split(search.point))
-    losses = np.array(search.history) + counts.scatter / len(loss.counts)
-    return Estimate(target, search.q.high, losses, theta, converged=converged)
+    theta = None if features is None else span.theta_for(descent.point)
+    losses = np.array(descent.history) + counts.scatter / len(loss.counts)
+    return Estimate(target, descent.q.high, losses, theta, converged=converged)
 
 
-class _Search:
+class _NewtonDescent:
     """Damped Newton steps on Q = offset + basis @ point."""
 
     def __init__(self, loss: _Loss, basis: Matrix, offset: Array) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import as_count, as_positive, require
 from lpmdp._arguments.limits import check_size
 from lpmdp._bellman.backups import reduce_actions, values_and_policy
@@ -92,10 +93,12 @@ def soft_policy_iteration(
     if step_size is None:
         step_size = mirror_step_size(int(mdp.action_counts.max()), rounds, high - low)
     step_size, estimates = as_positive("step_size", step_size), np.zeros((rounds, mdp.n_pairs))
-    for k, odds in enumerate(mirror_policies(mdp, estimates, step_size)):
+    for k, probabilities in enumerate(mirror_policies(mdp, estimates, step_size)):
         found = (
-            evaluator(mdp.policy_table(odds)) if evaluator else evaluate_policy(mdp, mdp.policy_table(odds))
+            evaluator(mdp.policy_table(probabilities))
+            if evaluator
+            else evaluate_policy(mdp, mdp.policy_table(probabilities))
         )
-        q = mdp.by_pair(f"the estimate of round {k}", getattr(found, "q", found))
+        q = as_pair_vector(mdp, f"the estimate of round {k}", getattr(found, "q", found))
         estimates[k] = np.clip(q, low, high) if clip else q
     return SoftIteration(mdp, estimates, step_size)

@@ -10,37 +10,38 @@ from scipy.special import entr
 from lpmdp._arguments.checks import as_temperature, require
 from lpmdp._bellman.backups import policy_values, reduce_actions, state_values, values_and_policy
 from lpmdp.mdp import MDP
-from lpmdp.policies import as_policy, greedy_policy
+from lpmdp.policies import as_policy, greedy_policy, is_optimal
 from lpmdp.typing import Array, Indices
-
-
-def evaluated_policy(space: MDP, policy: Any) -> Array:
-    """A policy by pair. None and "uniform" are the uniform one."""
-    return as_policy(space, None if isinstance(policy, str) and policy == "uniform" else policy)
 
 
 class Target:
     """The V in a target y = r + discount * V(s').
 
-    With no policy it is the hard or soft maximum of Q, as in (4.9). With one it is that policy's mean of
-    Q, as in (4.10), plus temperature times its entropy.
+    With no policy, or "optimal", it is the hard or soft maximum of Q, as in (4.9). Otherwise it is the
+    policy's mean of Q, as in (4.10), plus temperature times its entropy.
     """
 
     def __init__(self, space: MDP, policy: Any = None, temperature: float = 0.0) -> None:
         self.space, self.temperature = require("mdp", space, MDP), as_temperature(temperature)
-        self.odds = None if policy is None else evaluated_policy(space, policy)
-        soft = self.odds is not None and self.temperature > 0
-        self._bonus = self.temperature * reduce_actions(space, np.add, entr(self.odds)) if soft else 0.0
+        self.probabilities = None if policy is None or is_optimal(policy) else as_policy(space, policy)
+        soft = self.probabilities is not None and self.temperature > 0
+        self._bonus = (
+            self.temperature * reduce_actions(space, np.add, entr(self.probabilities)) if soft else 0.0
+        )
 
     def values(self, q: Array) -> Array:
         """V, by state."""
-        if self.odds is None:
+        if self.probabilities is None:
             return state_values(self.space, q, self.temperature)
-        return policy_values(self.space, self.odds, q) + self._bonus
+        return policy_values(self.space, self.probabilities, q) + self._bonus
 
     def policy(self, q: Array) -> Array:
         """The derivative of V by pair, which is the policy that the target follows."""
-        return values_and_policy(self.space, q, self.temperature)[1] if self.odds is None else self.odds
+        return (
+            values_and_policy(self.space, q, self.temperature)[1]
+            if self.probabilities is None
+            else self.probabilities
+        )
 
     def end_values(self, discount: float) -> Array:
         """By pair, the Q of a state that absorbs with reward 0: only the entropy bonus is left."""

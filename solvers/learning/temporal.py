@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import as_count, as_discount, as_positive
 from lpmdp._bellman.scales import is_forbidden
 from lpmdp._numerics.matrices import sup
@@ -20,7 +21,7 @@ def q_learning(
     transitions: Transitions,
     discount: float,
     *,
-    policy: Any = None,
+    policy: Any = "optimal",
     step_size: float | None = None,
     passes: int = 1,
     q0: Any = None,
@@ -54,13 +55,15 @@ def q_learning(
     rule = (1.0, 1 - discount) if step_size is None else (1 / as_positive("step_size", step_size, 1), 0.0)
     if q0 is None:
         counts = transitions.counts
-        ignored = is_forbidden(estimate_mdp(counts, discount)) & (target.odds is None or target.odds == 0)
+        ignored = is_forbidden(estimate_mdp(counts, discount)) & (
+            target.probabilities is None or target.probabilities == 0
+        )
         counted = transitions.rewards[~ignored[transitions.pairs]] if ignored.any() else transitions.rewards
         rewards = np.where(
             counts.unvisited, unvisited_reward(counts, unvisited), counted.mean() if len(counted) else 0.0
         )
         q0 = rewards * ~counts.end_pairs / (1 - discount)
-    q, history = transitions.space.by_pair("q0", q0), []
+    q, history = as_pair_vector(transitions.space, "q0", q0), []
     divisors = [rule[0]] * len(q)
     for _ in range(as_count("passes", passes)):
         previous, q = q, _run(transitions, discount, target, q, divisors, rule[1])
@@ -68,12 +71,24 @@ def q_learning(
     return Estimate(target, q, np.array(history))
 
 
-def td_evaluation(transitions: Transitions, discount: float, policy: Any = None, **options: Any) -> Estimate:
+def td_evaluation(
+    transitions: Transitions,
+    discount: float,
+    policy: Any = "uniform",
+    *,
+    step_size: float | None = None,
+    passes: int = 1,
+    q0: Any = None,
+    unvisited: str = "pessimistic",
+) -> Estimate:
     """TD(0), with y = r + discount * sum_a' policy(a' | s') Q(s', a'). Options are those of `q_learning`.
 
     None is the uniform policy. The samples may come from any other policy.
     """
-    return q_learning(transitions, discount, policy="uniform" if policy is None else policy, **options)
+    policy = "uniform" if policy is None else policy
+    return q_learning(
+        transitions, discount, policy=policy, step_size=step_size, passes=passes, q0=q0, unvisited=unvisited
+    )
 
 
 def _run(
@@ -82,7 +97,11 @@ def _run(
     """One pass. Each update needs the last, so this is a loop, on lists because they index fastest."""
     space, cuts = data.space, data.space.first_pairs[1:-1]
     rows, values = [row.tolist() for row in np.split(q, cuts)], target.values(q).tolist()
-    odds = None if target.odds is None else [row.tolist() for row in np.split(target.odds, cuts)]
+    probabilities = (
+        None
+        if target.probabilities is None
+        else [row.tolist() for row in np.split(target.probabilities, cuts)]
+    )
     for start in range(0, len(data), CHUNK):
         part = slice(start, start + CHUNK)
         pairs = data.pairs[part]
@@ -92,5 +111,5 @@ def _run(
             row = rows[state]
             row[slot] += (reward + discount * values[successor] - row[slot]) / divisors[pair]
             divisors[pair] += growth
-            values[state] = max(row) if odds is None else sum(map(mul, odds[state], row))
+            values[state] = max(row) if probabilities is None else sum(map(mul, probabilities[state], row))
     return np.array([value for row in rows for value in row])

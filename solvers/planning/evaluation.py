@@ -35,11 +35,12 @@ def evaluate_policy(mdp: MDP, policy: Any, temperature: float = 0.0) -> Evaluati
     array([5.])
     """
     require("mdp", mdp, MDP)
-    temperature, odds = as_temperature(temperature), as_policy(mdp, policy)
-    bonus = temperature * reduce_actions(mdp, np.add, entr(odds)) if temperature else 0.0
-    chain = cache(lambda: policy_average(mdp, odds, mdp.kernel))
-    mean = partial(policy_values, mdp, odds)
-    is_mixed = ((odds > 0) & (odds < 1)).any()
+    temperature = as_temperature(temperature)
+    probabilities = as_policy(mdp, policy, temperature)
+    bonus = temperature * reduce_actions(mdp, np.add, entr(probabilities)) if temperature else 0.0
+    chain = cache(lambda: policy_average(mdp, probabilities, mdp.kernel))
+    mean = partial(policy_values, mdp, probabilities)
+    is_mixed = ((probabilities > 0) & (probabilities < 1)).any()
     operator = Operator(lambda q: (mean(q) + bonus, chain), temperature, mean if is_mixed else None)
     found = fixed_point(mdp, operator, None)
     result = Evaluation(found.q, found.v, float(mdp.start @ found.v), found.error_bound)

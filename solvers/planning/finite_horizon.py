@@ -12,6 +12,7 @@ from lpmdp._arguments.limits import check_size
 from lpmdp._bellman.backups import policy_values, values_and_policy
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
+from lpmdp.policies import is_optimal
 from lpmdp.sampling.draws import as_policies
 from lpmdp.sampling.samples import require_same_pairs
 from lpmdp.typing import Array
@@ -19,12 +20,12 @@ from lpmdp.typing import Array
 
 @dataclass(frozen=True, eq=False)
 class FiniteHorizon:
-    """Values with one row a step: `q` and `odds` (the policy) by pair, and `v` by state, ending in 0."""
+    """Values and policies, with one row per step."""
 
     stages: Sequence[MDP] = field(repr=False)
     q: Array
     v: Array
-    odds: Array = field(repr=False)
+    probabilities: Array = field(repr=False)
 
     @property
     def start_value(self) -> float:
@@ -34,14 +35,14 @@ class FiniteHorizon:
     @cached_property
     def policies(self) -> list[Array]:
         """Probabilities (S, A) for each step."""
-        return [self.stages[0].policy_table(odds) for odds in self.odds]
+        return [self.stages[0].policy_table(probabilities) for probabilities in self.probabilities]
 
     @cached_property
     def occupancy(self) -> Array:
         """The law of (s_t, a_t) by pair, one row a step. Each row has mass 1."""
         result, states = np.empty_like(self.q), self.stages[0].start
         for t, stage in enumerate(self.stages):
-            result[t] = states[stage.pair_states] * self.odds[t]
+            result[t] = states[stage.pair_states] * self.probabilities[t]
             states = result[t] @ stage.kernel
         return result
 
@@ -78,19 +79,29 @@ def evaluate_finite_horizon(
     3.0
     """
     stages = as_stages(models, horizon)
-    listed = as_policies(stages[0], policies)
+    given = list(policies) if isinstance(policies, Iterable) and not isinstance(policies, str) else policies
+    listed = as_policies(stages[0], given)
     if len(listed) not in (1, len(stages)):
         raise InputError(f"there are {len(listed)} policies for a horizon of {len(stages)}")
-    return _backwards(stages, listed * (len(stages) // len(listed)))
+    # Over a finite horizon, "optimal" is the plan's choice at that step and not the discounted optimum.
+    named = [given] if isinstance(given, str) else given
+    plan = _backwards(stages, None).probabilities if any(map(is_optimal, named)) else None
+    chosen = [
+        plan[step]
+        if plan is not None and is_optimal(named[step % len(named)])
+        else listed[step % len(listed)]
+        for step in range(len(stages))
+    ]
+    return _backwards(stages, chosen)
 
 
 def _backwards(stages: list[MDP], policies: list[Array] | None) -> FiniteHorizon:
-    q, odds = np.empty((2, len(stages), stages[0].n_pairs))
+    q, probabilities = np.empty((2, len(stages), stages[0].n_pairs))
     v = np.zeros((len(stages) + 1, stages[0].n_states))
     for t, stage in reversed(list(enumerate(stages))):
         q[t] = stage.rewards + stage.kernel @ v[t + 1]
         if policies is None:
-            v[t], odds[t] = values_and_policy(stage, q[t], 0.0)
+            v[t], probabilities[t] = values_and_policy(stage, q[t], 0.0)
         else:
-            v[t], odds[t] = policy_values(stage, policies[t], q[t]), policies[t]
-    return FiniteHorizon(stages, q, v, odds)
+            v[t], probabilities[t] = policy_values(stage, policies[t], q[t]), policies[t]
+    return FiniteHorizon(stages, q, v, probabilities)

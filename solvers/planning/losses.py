@@ -9,7 +9,7 @@ from lpmdp._arguments.checks import as_vector, require
 from lpmdp._bellman.backups import state_values
 from lpmdp._bellman.scales import reward_resolution
 from lpmdp._numerics.matrices import EPS, sup
-from lpmdp.mdp import MDP
+from lpmdp.mdp import MDP, with_rewards
 from lpmdp.solvers.planning.evaluation import evaluate_policy
 from lpmdp.solvers.planning.optimum import Solution, solve
 from lpmdp.typing import Array
@@ -25,7 +25,7 @@ def state_losses(optimum: Solution, policy: Any) -> Array:
     shortfalls = state_values(mdp, advantage)[mdp.pair_states] - advantage
     # Rounding of the data breaks ties between actions, as between the rewards 0.3 and 0.1 + 0.2.
     tie = min(8 * EPS * sup(optimum.v), 1e-9 * reward_resolution(mdp) / mdp.horizon)
-    evaluation = evaluate_policy(mdp.with_rewards(shortfalls * (shortfalls > tie)), policy)
+    evaluation = evaluate_policy(with_rewards(mdp, shortfalls * (shortfalls > tie)), policy)
     return np.asarray(evaluation.v * (evaluation.v > min(evaluation.error_bound, mdp.horizon * tie)))
 
 

@@ -14,7 +14,7 @@ from lpmdp.policies import as_policy
 from lpmdp.typing import Array
 
 
-def occupancy(mdp: MDP, policy: Any = None, start: Any = None) -> Array:
+def occupancy(mdp: MDP, policy: Any = "uniform", start: Any = None) -> Array:
     """d(s, a) = sum_t discount^t Pr(s_t = s, a_t = a), by pair. Its total mass is h, not 1.
 
     The policy is uniform and the start distribution is `mdp.start`, unless they are given.
@@ -26,9 +26,9 @@ def occupancy(mdp: MDP, policy: Any = None, start: Any = None) -> Array:
     from scipy import sparse
     from scipy.sparse.csgraph import dijkstra
 
-    odds = as_policy(mdp, policy)
+    probabilities = as_policy(mdp, policy)
     source = mdp.start if start is None else as_distribution("start", start, mdp.n_states)
-    chain = policy_average(mdp, odds, mdp.kernel)
+    chain = policy_average(mdp, probabilities, mdp.kernel)
     solver = ChainSolver(mdp.discount, mdp.n_states)
     visits, left = np.zeros(mdp.n_states), source
     for _ in range(6):
@@ -43,4 +43,4 @@ def occupancy(mdp: MDP, policy: Any = None, start: Any = None) -> Array:
             sparse.csr_array(chain > 0), indices=source.nonzero()[0], unweighted=True, min_only=True
         )
         visits[np.isinf(steps)] = 0.0
-    return np.asarray(np.maximum(visits, 0.0)[mdp.pair_states] * odds)
+    return np.asarray(np.maximum(visits, 0.0)[mdp.pair_states] * probabilities)

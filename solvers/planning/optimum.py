@@ -1,28 +1,15 @@
 """Optimal values, hard and soft, with a proven error bound."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from lpmdp._arguments.checks import as_positive, as_temperature, require
-from lpmdp._bellman.backups import greedy_pairs, policy_average, state_values, values_and_policy
-from lpmdp._bellman.fixed_point import Operator, Refined, fixed_point, refine
-from lpmdp._bellman.scales import is_coarse
-from lpmdp._numerics.matrices import EPS, sup, take_rows
+from lpmdp._bellman.fixed_point import Refined, fixed_point, refine
+from lpmdp._bellman.optimality import optimality_operator, preferences
 from lpmdp.errors import NumericalError
 from lpmdp.mdp import MDP
 from lpmdp.policies import boltzmann_policy, greedy_policy
-from lpmdp.typing import Array, Indices, Matrix
-
-
-def _optimality_operator(mdp: MDP, temperature: float) -> Operator:
-    def improve(q: Array) -> tuple[Array, Callable[[], Matrix]]:
-        if temperature == 0:
-            return state_values(mdp, q), lambda: take_rows(mdp.kernel, greedy_pairs(mdp, q))
-        values, policy = values_and_policy(mdp, q, temperature)
-        return values, lambda: policy_average(mdp, policy, mdp.kernel)
-
-    return Operator(improve, temperature)
+from lpmdp.typing import Array, Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +29,11 @@ class Solution:
     @cached_property
     def refined(self) -> Refined:
         """The optimal values in twice the precision."""
-        return refine(self.mdp, _optimality_operator(self.mdp, self.temperature), self.v)
+        return refine(self.mdp, optimality_operator(self.mdp, self.temperature), self.v)
 
     @cached_property
     def _preferences(self) -> Array:
-        """Q, or the advantages where Q is too large to show the differences between actions."""
-        coarse = is_coarse(self.mdp, self.temperature, EPS * sup(self.v))
-        return self.refined.advantage if coarse else self.q
+        return preferences(self.mdp, self.temperature, self.q, self.v)
 
     @cached_property
     def policy(self) -> Array:
@@ -82,7 +67,7 @@ def solve(mdp: MDP, temperature: float = 0.0, tol: float | None = None) -> Solut
     """
     require("mdp", mdp, MDP)
     temperature, tol = as_temperature(temperature), None if tol is None else as_positive("tol", tol)
-    found = fixed_point(mdp, _optimality_operator(mdp, temperature), tol)
+    found = fixed_point(mdp, optimality_operator(mdp, temperature), tol)
     solution = Solution(mdp, temperature, found.q, found.v, found.error_bound)
     if not found.reached:
         asked = "rounding level" if tol is None else f"tol = {tol:g}"

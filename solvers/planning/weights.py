@@ -19,7 +19,7 @@ _ELIMINATED_STATES = 600  # up to here, exact elimination takes a fraction of a 
 _TOO_SLOW = "the policy's chain mixes too slowly to find its stationary distribution; use occupancy weights"
 
 
-def occupancy_weights(mdp: MDP, policy: Any = None, mix: float = 0.1) -> Array:
+def occupancy_weights(mdp: MDP, policy: Any = "uniform", mix: float = 0.1) -> Array:
     """(1 - mix) times the discounted occupancy distribution from `mdp.start`, plus mix times uniform.
 
     >>> occupancy_weights(MDP([[[1], [1]]], [[1, 0]], discount=0.9), [0]).round(9)
@@ -29,16 +29,16 @@ def occupancy_weights(mdp: MDP, policy: Any = None, mix: float = 0.1) -> Array:
     return _mixed(occupancy(mdp, policy), mix)
 
 
-def stationary_weights(mdp: MDP, policy: Any = None, mix: float = 0.1) -> Array:
+def stationary_weights(mdp: MDP, policy: Any = "uniform", mix: float = 0.1) -> Array:
     """(1 - mix) times the long-run share of time in each pair, plus mix times uniform.
 
     The share is the limit of averages over time from `mdp.start`, which periodic and reducible chains
     have too. The policy is uniform unless one is given.
     """
-    mix, odds = as_number("mix", mix, 0, 1), as_policy(mdp, policy)
-    chain = sparse.csr_array(policy_average(mdp, odds, mdp.successors), copy=True)
+    mix, probabilities = as_number("mix", mix, 0, 1), as_policy(mdp, policy)
+    chain = sparse.csr_array(policy_average(mdp, probabilities, mdp.successors), copy=True)
     chain.eliminate_zeros()
-    return _mixed(_long_run(chain, mdp.start)[mdp.pair_states] * odds, mix)
+    return _mixed(_long_run(chain, mdp.start)[mdp.pair_states] * probabilities, mix)
 
 
 def _mixed(masses: Array, mix: float) -> Array:
@@ -80,8 +80,8 @@ def _absorption(chain: Matrix, start: Array, classes: Indices, closed: Any) -> A
         restart, moves, entered = n_closed + len(passing), chain[passing].tocoo(), start.nonzero()[0]
         rows = np.r_[np.arange(n_closed), n_closed + moves.row, np.full(len(entered), restart)]
         columns = np.r_[np.full(n_closed, restart), nodes[moves.col], nodes[entered]]
-        odds = np.r_[np.ones(n_closed), moves.data, start[entered]]
-        masses[closed] = _stationary(sparse.csr_array((odds, (rows, columns))))[:n_closed]
+        probabilities = np.r_[np.ones(n_closed), moves.data, start[entered]]
+        masses[closed] = _stationary(sparse.csr_array((probabilities, (rows, columns))))[:n_closed]
     if not masses.sum() > 0:
         raise NumericalError(_TOO_SLOW)
     return np.asarray(masses / masses.sum())

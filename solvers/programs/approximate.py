@@ -25,9 +25,9 @@ from lpmdp._numerics.matrices import EPS, sup, weighted_gram
 from lpmdp._numerics.twofold import Twofold, precise_product
 from lpmdp.errors import ConvergenceWarning, InputError, NumericalError
 from lpmdp.problem import Problem
-from lpmdp.solvers.conic import solver as convex
-from lpmdp.solvers.descent.newton import newton_step
-from lpmdp.solvers.projection.projector import NEARLY_DEPENDENT, Projector
+from lpmdp.solvers.conic import expressions, solver
+from lpmdp.solvers.descent.newton_system import newton_step
+from lpmdp.solvers.projection.on_span import NEARLY_DEPENDENT, SpanProjector
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.typing import Array
 
@@ -83,7 +83,7 @@ def _duality_gap(problem: Problem, model: LocalModel, q: Array, prices: Array, p
     return max(float(prices @ slack), 0.0) + 2 * left * max(reach, 0.0) + rounding
 
 
-class _Answer(NamedTuple):
+class _Candidate(NamedTuple):
     """A change of theta, its duality gap, and the larger of that and what its violation is worth."""
 
     change: Array
@@ -91,9 +91,9 @@ class _Answer(NamedTuple):
     error: float
 
 
-def _answers(
+def _candidates(
     problem: Problem, model: LocalModel, unit: float, farthest: float, constant: Array | None
-) -> Iterator[_Answer]:
+) -> Iterator[_Candidate]:
     """The answers to the program near a reference and in the given unit, one for each solver setting."""
     mdp, span, temperature = model.mdp, problem.plain_span, problem.temperature
     basis = span.joint_basis if span.rank else np.zeros((mdp.n_pairs, 1))
@@ -107,39 +107,37 @@ def _answers(
 
     # Exponential cones can fail at a low temperature, and then the hard maximum is nearly right.
     for softness in dict.fromkeys((temperature / unit, 0.0)):
-        maximum = convex.above_maximum(mdp, values, model.advantage.clip(min=floor) / unit + q, softness)
-        for outcome in convex.attempts(
-            cp.Problem(cp.Minimize(problem.weights @ q), [above_backup, *maximum])
-        ):
-            if outcome is convex.Outcome.INFEASIBLE and constant is None and farthest == math.inf:
+        maximum = expressions.above_maximum(mdp, values, model.advantage.clip(min=floor) / unit + q, softness)
+        for status in solver.attempts(cp.Problem(cp.Minimize(problem.weights @ q), [above_backup, *maximum])):
+            if status is solver.Status.INFEASIBLE and constant is None and farthest == math.inf:
                 advice = "add a constant column to the features"
                 raise InfeasibleError(f"the approximate linear program is infeasible; {advice}")
-            if not outcome.has_point:
+            if not status.has_point:
                 continue
-            change = span.theta(span.split(x.value * (unit * stretch * span.scale[0])))
+            change = span.theta_for(unit * stretch * x.value)
             if (
                 constant is not None
             ):  # adding a constant makes the solver's answer exactly feasible, and tight
                 change = change + mdp.horizon * violation(problem.features @ change) * constant
             fitted = problem.features @ change
             prices = np.maximum(above_backup.dual_value, 0) * (mdp.rewards >= floor)
-            shares = convex.maximum_shares(maximum) * (model.advantage >= floor)
+            shares = expressions.maximum_shares(maximum) * (model.advantage >= floor)
             shares += 1e-300 * values_and_policy(mdp, model.advantage + fitted, 0.0)[1]
             policy = shares / reduce_actions(mdp, np.add, shares)[mdp.pair_states]
             gap = _duality_gap(problem, model, fitted, prices, policy)
-            yield _Answer(change, gap, max(gap, mdp.horizon * violation(fitted)))
+            yield _Candidate(change, gap, max(gap, mdp.horizon * violation(fitted)))
 
 
-def _best(answers: Iterator[_Answer], allowed: float) -> _Answer:
+def _best(candidates: Iterator[_Candidate], allowed: float) -> _Candidate:
     """The first answer whose error is allowed, or else the one with the least."""
     found = []
-    for answer in answers:
-        if answer.error <= allowed:
-            return answer
-        found.append(answer)
+    for candidate in candidates:
+        if candidate.error <= allowed:
+            return candidate
+        found.append(candidate)
     if not found:
         raise NumericalError("CVXPY gave no answer to the approximate program")
-    return min(found, key=lambda answer: answer.error)
+    return min(found, key=lambda candidate: candidate.error)
 
 
 def approximate_program(problem: Problem) -> UpperFit:
@@ -157,7 +155,7 @@ def approximate_program(problem: Problem) -> UpperFit:
     """
     require("problem", problem, Problem)
     mdp, temperature = problem.mdp, problem.temperature
-    ones = Projector.on_span(problem.plain_span, 2, "newton").fit(np.ones(mdp.n_pairs))
+    ones = SpanProjector(problem.plain_span, 2, "newton").fit(np.ones(mdp.n_pairs))
     constant = ones.theta if sup(ones.fitted - 1) <= 1e-9 else None
     level = float(np.median(mdp.rewards)) + temperature * math.log(mdp.action_counts.max())
     theta = Twofold.of(np.zeros(problem.n_features) if constant is None else level * mdp.horizon * constant)
@@ -169,24 +167,24 @@ def approximate_program(problem: Problem) -> UpperFit:
     # smaller, or its answer is rejected, the program is solved again near that answer, in a smaller unit.
     while True:
         allowed = _ACCURACY * (mdp.horizon * scale + float(problem.weights @ np.abs(model.mdp.rewards)))
-        answer = _best(_answers(problem, model, unit, farthest, constant), allowed)
-        theta, farthest = (theta + answer.change).taken_as_exact(), _FARTHEST
+        candidate = _best(_candidates(problem, model, unit, farthest, constant), allowed)
+        theta, farthest = (theta + candidate.change).taken_as_exact(), _FARTHEST
         model = local_model(mdp, precise_product(problem.features, theta))
         finer = max(1e-4 * scale, sup(best_rewards(model.mdp)), resolution, temperature)
         if finer < scale / 100:
             scale = unit = finer
-        elif answer.error <= allowed + _ACCURACY * sup(problem.features @ answer.change):
+        elif candidate.error <= allowed + _ACCURACY * sup(problem.features @ candidate.change):
             break
         elif (retries := retries + 1) <= 3:
             unit = max(unit / 30, temperature)
         else:
-            reached = f"its best answer is feasible and optimal to {answer.error:.2g} only"
+            reached = f"its best answer is feasible and optimal to {candidate.error:.2g} only"
             raise NumericalError(f"CVXPY could not solve the approximate program: {reached}")
     q = precise_product(problem.features, theta.high)
     violation = max(float(precise_residual(mdp, q, temperature).high.max()), 0.0)
     # The program saw the features through a basis, which is only as good as they are conditioned.
-    gap = answer.gap + EPS * problem.plain_span.condition * mdp.horizon * sup(
-        problem.features @ answer.change
+    gap = candidate.gap + EPS * problem.plain_span.condition * mdp.horizon * sup(
+        problem.features @ candidate.change
     )
     if not problem.plain_span.is_complete:
         gap = math.inf

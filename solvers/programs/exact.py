@@ -12,8 +12,8 @@ from lpmdp._bellman.scales import best_rewards, reward_resolution, typical_rewar
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import NumericalError
-from lpmdp.mdp import MDP
-from lpmdp.solvers.conic import solver as convex
+from lpmdp.mdp import MDP, with_rewards
+from lpmdp.solvers.conic import expressions, solver
 from lpmdp.solvers.planning.optimum import Solution
 from lpmdp.typing import Array
 
@@ -30,9 +30,9 @@ def _values(mdp: MDP, temperature: float, unit: float) -> Array:
     )
     values = cp.Variable(mdp.n_states)
     q = rewards + mdp.discount * (mdp.kernel @ values)
-    constraints = convex.above_maximum(mdp, values, q, softness)
-    for outcome in convex.attempts(cp.Problem(cp.Minimize(cp.sum(values) / mdp.n_states), constraints)):
-        if outcome.has_point and sup(state_values(mdp, q.value, softness) - values.value) <= _ACCURACY:
+    constraints = expressions.above_maximum(mdp, values, q, softness)
+    for status in solver.attempts(cp.Problem(cp.Minimize(cp.sum(values) / mdp.n_states), constraints)):
+        if status.has_point and sup(state_values(mdp, q.value, softness) - values.value) <= _ACCURACY:
             return np.asarray(mdp.horizon * (level + unit * entropy) + unit * values.value)
     raise NumericalError("CVXPY could not solve the exact program; lpmdp.solvers.solve gives the same values")
 
@@ -57,7 +57,7 @@ def exact_program(mdp: MDP, temperature: float = 0.0) -> Solution:
     # A solver is accurate relative to the largest rewards. Where the finest are far smaller, the program is
     # solved again with the advantages as rewards, whose values are the last answer's errors.
     while unit > 100 * resolution:
-        errors = mdp.with_rewards((precise_backup(mdp, values) - values[mdp.pair_states]).high)
+        errors = with_rewards(mdp, (precise_backup(mdp, values) - values[mdp.pair_states]).high)
         previous, unit = unit, float(np.ptp(best_rewards(errors))) + temperature or resolution
         if not 0 < unit < previous / 100:
             break

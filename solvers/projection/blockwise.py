@@ -1,4 +1,4 @@
-"""Fit a target block by block, each at its own scale."""
+"""BlockFit a target block by block, each at its own scale."""
 
 import math
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from lpmdp._numerics.norms import conjugate, group_norms, norm, subgradient
 from lpmdp._numerics.rank import independent_columns
 from lpmdp._numerics.span import Block, Span
 from lpmdp.solvers.descent.continuation import stages_from
-from lpmdp.solvers.projection.coupled import FAINT, Fit, fit_coupled
+from lpmdp.solvers.projection.coupled import FAINT, BlockFit, fit_coupled
 from lpmdp.solvers.projection.separate import dual_shares, fit_separate
 from lpmdp.typing import Array
 
@@ -60,43 +60,43 @@ class BlockFitter:
             dual[row_set] *= share
         return theta + span.theta(coordinates), dual
 
-    def _newton(self, block: Block, target: Array, start: Array | None, width: float = 0.0) -> Fit:
+    def _newton(self, block: Block, target: Array, start: Array | None, width: float = 0.0) -> BlockFit:
         """From a start that is good to about `width`, or along the whole path without one."""
         origin = np.zeros(block.basis.shape[1])
         if self.p == 2:
-            return Fit(origin, -target)
+            return BlockFit(origin, -target)
         if block.starts is not None:
             return fit_separate(block, target, origin if start is None else start, self.p)
         if start is None:  # the origin is the least-squares fit, so the path's first stage is done
             return fit_coupled(block.basis, target, origin, stages_from(self.p, 0.4))
         return fit_coupled(block.basis, target, start, stages_from(self.p, width))
 
-    def _fit_block(self, index: int, block: Block, target: Array, conic: bool, warm: bool) -> Fit:
+    def _fit_block(self, index: int, block: Block, target: Array, conic: bool, warm: bool) -> BlockFit:
         last_target, start = self.last_fits.get(index, (target, None)) if warm else (target, None)
         change = sup(target - last_target)
         fit = self._newton(block, target, start if change < 0.3 else None, change / 4)
         if conic:
             fit = self._ground_truth(block, target, fit)
-        if 2 < self.p < math.inf and block.starts is None and not fit.firm and self.depth < _DEEPEST:
+        if 2 < self.p < math.inf and block.starts is None and not fit.is_determined and self.depth < _DEEPEST:
             fit = fit._replace(x=fit.x + self._faint_correction(block, target - block.basis @ fit.x))
         self.last_fits[index] = target, fit.x
         return fit
 
-    def _ground_truth(self, block: Block, target: Array, scout: Fit) -> Fit:
+    def _ground_truth(self, block: Block, target: Array, guess: BlockFit) -> BlockFit:
         """CVXPY's answer, polished: the solver alone leaves theta good to about 1e-6."""
         from lpmdp.solvers.projection.working_set import solve_conic
 
-        basis, goal, units = block.basis, target, np.ones(len(scout.x))
+        basis, goal, units = block.basis, target, np.ones(len(guess.x))
         if block.starts is not None:
             # One program serves all the one-column blocks, once each is scaled to a distance of 1.
             groups = basis.indices
-            distances = group_norms(basis @ scout.x - target, block.starts, groups, self.p)[0]
+            distances = group_norms(basis @ guess.x - target, block.starts, groups, self.p)[0]
             distances = np.maximum(distances, 1e-3 * group_norms(target, block.starts, groups, self.p)[0])
             units = np.where(distances > 0, distances, 1.0)
             goal = target / units[groups]
-        if (x := solve_conic(basis, goal, self.p, scout.x / units)) is None:
+        if (x := solve_conic(basis, goal, self.p, guess.x / units)) is None:
             self.confirmed = False
-            return scout
+            return guess
         polished = self._newton(block, target, x := x * units, 1e-5)
         if self.p in (1, math.inf) and block.starts is None:
             # The linear program's vertex is as a rule closer than the smoothed answer.
@@ -104,7 +104,7 @@ class BlockFitter:
         return polished
 
     def _faint_correction(self, block: Block, left: Array) -> Array | float:
-        """Fit the rows too small to move the norm, in the directions that the other rows leave free."""
+        """BlockFit the rows too small to move the norm, in the directions that the other rows leave free."""
         counts = np.abs(left) >= sup(left) * FAINT ** (1 / (self.p - 2))
         if counts.all() or block.features is None:
             return 0.0

@@ -10,22 +10,22 @@ from scipy.linalg import lapack
 from lpmdp._numerics.matrices import EPS, Rows, is_sparse, spread_out, sup, take_rows, weighted_gram
 from lpmdp._numerics.norms import conjugate, norm
 from lpmdp.solvers.descent.continuation import Stage, follow
-from lpmdp.solvers.descent.newton import newton_step
+from lpmdp.solvers.descent.newton_system import newton_step
 from lpmdp.solvers.descent.smooth_norm import Point
 from lpmdp.typing import Array, Matrix
 
 FAINT = 1e-6  # a row whose curvature is below this share of the largest hardly moves the norm
 
 
-class Fit(NamedTuple):
+class BlockFit(NamedTuple):
     """Coordinates x that minimise |basis @ x - target|_p, and a dual vector with basis' dual = 0.
 
-    `firm` says that every direction is decided by rows that count in the norm.
+    `is_determined` says that every direction is decided by rows that count in the norm.
     """
 
     x: Array
     dual: Array
-    firm: bool = False
+    is_determined: bool = False
 
 
 @dataclass
@@ -56,7 +56,7 @@ class LinearResidual:
         return self
 
 
-def fit_coupled(basis: Matrix, target: Array, start: Array, path: list[Stage]) -> Fit:
+def fit_coupled(basis: Matrix, target: Array, start: Array, path: list[Stage]) -> BlockFit:
     """Follow the path. The dual is the norm's gradient, made feasible by further, linearised, steps."""
     function = LinearResidual(basis, target)
     *_, stop = follow(function, start, path)
@@ -70,8 +70,8 @@ def fit_coupled(basis: Matrix, target: Array, start: Array, path: list[Stage]) -
         if size > previous / 4 or function.last_hessian is None:
             function.hessian(point, rows, dual, bend, renewed := True)
         dual, previous = dual + bend * (basis @ newton_step(leftover, function.last_hessian))[rows], size
-    firm = False
+    is_determined = False
     if isinstance(hessian := function.last_hessian, np.ndarray):
         # The basis is orthonormal, so a direction on faint rows alone has no more curvature than they do.
-        firm = not lapack.dpotrf(hessian - 2 * FAINT * bend.max() * np.eye(len(start)))[1]
-    return Fit(point.x, spread_out(dual, rows, len(target)), firm)
+        is_determined = not lapack.dpotrf(hessian - 2 * FAINT * bend.max() * np.eye(len(start)))[1]
+    return BlockFit(point.x, spread_out(dual, rows, len(target)), is_determined)

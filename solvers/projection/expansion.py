@@ -7,7 +7,8 @@ import numpy as np
 from lpmdp._arguments.checks import as_count, as_generator, require
 from lpmdp._numerics.matrices import sup
 from lpmdp.problem import Problem
-from lpmdp.solvers.projection.projector import Projector, project
+from lpmdp.solvers.projection.on_span import SpanProjector
+from lpmdp.solvers.projection.projector import project
 from lpmdp.typing import Array, Seed
 
 
@@ -24,7 +25,7 @@ def find_expansion(problem: Problem, seed: Seed = 0, tries: int = 12) -> Expansi
     If r projects to 0 and f is in the span, f + t r projects to f. The best t makes it as short as possible.
     """
     rng, n_pairs = as_generator(seed), require("problem", problem, Problem).mdp.n_pairs
-    projector = Projector.on_span(problem.span, problem.p, "newton")
+    projector = SpanProjector(problem.span, problem.p, "newton")
     found = []
     for attempt in range(as_count("tries", tries)):
         draw = rng.standard_normal(n_pairs) if attempt % 2 else rng.standard_cauchy(n_pairs)

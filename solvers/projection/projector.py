@@ -1,48 +1,15 @@
-"""The public face of projections: choose the method, and accept an answer on its duality gap alone."""
+"""The public calls for weighted L_p projections."""
 
-import math
 import warnings
-from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from lpmdp._arguments.checks import as_choice, as_exponent, as_features, as_vector, as_weights, owned
-from lpmdp._numerics.duality import Gap, duality_gap
-from lpmdp._numerics.matrices import EPS
-from lpmdp._numerics.norms import norm, row_scale
+from lpmdp._arguments.checks import as_exponent, as_features, as_vector, as_weights, owned
+from lpmdp._numerics.norms import row_scale
 from lpmdp._numerics.span import Span
-from lpmdp._numerics.twofold import Twofold, precise_product
-from lpmdp.errors import ConvergenceWarning, NumericalError
-from lpmdp.solvers.projection.blockwise import BlockFitter
-from lpmdp.typing import Array
-
-METHODS = ("auto", "cvxpy", "newton")
-CVXPY_ROWS = 5000
-NEARLY_DEPENDENT = (
-    "the features are nearly dependent, so floats do not fix their best fit; "
-    "lpmdp.features.well_conditioned(features) gives a basis for which they do"
-)
-_REFINEMENTS = 3  # each gains about as many digits as a float has
-
-
-@dataclass(frozen=True, eq=False)
-class Projection:
-    """The best fit `fitted = features @ theta`. The least distance is in [`lower_bound`, `distance`].
-
-    `dual` is the proof: a vector u with (w^(1/p) * u) @ features = 0. `method` says what ran. If the
-    features have a `rank` below their number, theta is the shortest vector that gives the fit.
-    `correction` is the part of the best coefficients that rounding `theta` to floats drops, where it matters.
-    """
-
-    theta: Array
-    distance: float
-    lower_bound: float
-    method: str
-    rank: int
-    fitted: Array = field(repr=False)
-    dual: Array = field(repr=False)
-    correction: Array = field(repr=False)
+from lpmdp._numerics.twofold import Twofold
+from lpmdp.errors import ConvergenceWarning
+from lpmdp.solvers.projection.on_span import NEARLY_DEPENDENT, Projection, SpanProjector
+from lpmdp.typing import Array, Matrix
 
 
 class Projector:
@@ -56,111 +23,25 @@ class Projector:
     """
 
     def __init__(self, features: Any, p: float, weights: Any = None, method: str = "auto") -> None:
-        self._prepare(_span(owned(as_features(features)), p, weights), as_exponent(p), method)
-
-    @classmethod
-    def on_span(cls, span: Span, p: float, method: str = "auto") -> "Projector":
-        """A projector on features that are already conditioned, such as `problem.span`."""
-        projector = cls.__new__(cls)
-        projector._prepare(span, p, method)
-        return projector
-
-    def _prepare(self, span: Span, p: float, method: str) -> None:
-        self.span, self.p, self.method = span, p, as_choice("method", method, METHODS)
-        self._fitter = BlockFitter(span, p)
+        self._projector = _on_features(owned(as_features(features)), p, weights, method)
 
     def __call__(self, target: Any) -> Projection:
         """Project one target."""
-        target = as_vector("target", target, len(self.span.scale))
-        found = self.fit_precisely(Twofold.of(target))
-        if self.has_open_gap(found, target):
-            ends = f"{found.lower_bound:.7g} and {found.distance:.7g}"
-            message = f"the gap is open, and the least distance lies between {ends}: {NEARLY_DEPENDENT}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return found
-
-    def has_open_gap(self, found: Projection, target: Array) -> bool:
-        """Whether the features' conditioning keeps the two ends of a projection's distance apart."""
-        gap = found.distance - found.lower_bound
-        return self.span.is_ill_conditioned and gap > 1e-6 * found.distance + 64 * EPS * self._norm(target)
-
-    def fit(self, target: Array) -> Projection:
-        """Project in floats, on the part of the span that floats fix. This is the step for loops."""
-        return self._fit(target)[0]
-
-    def fit_precisely(self, target: Twofold) -> Projection:
-        """Project so that the rounding of large entries, or of a large theta, does not hide the distance."""
-        best = first = self._refined(target, *self._fit(target.high))
-        for span in () if self.span.is_complete else self.span.finer_cuts():
-            finer = Projector.on_span(span, self.p, "newton")
-            trial = finer._refined(target, *finer._attempt(target.high, "newton"))
-            # A huge theta is of use only if it still fits when the product is taken in floats.
-            if self._norm(span.features @ trial.theta - target.high) > first.distance:
-                break
-            best = trial if trial.distance < best.distance * (1 - 1e-6) else best
-        return best
-
-    def _norm(self, vector: Array) -> float:
-        return norm(self.span.scale * vector, self.p)
-
-    def _attempt(self, target: Array, method: str, warm: bool = False) -> tuple[Projection, Gap]:
-        theta, dual = self._fitter.fit(target, conic=method == "cvxpy", warm=warm)
-        gap = duality_gap(self.span, target, theta, dual, self.p)
-        ran, fitted = method if self._fitter.confirmed else "newton", self.span.features @ theta
-        figures = gap.distance, gap.lower_bound, ran, self.span.rank
-        return Projection(theta, *figures, fitted, dual, np.zeros(len(theta))), gap
-
-    def _fit(self, target: Array) -> tuple[Projection, Gap]:
-        method = self.method
-        if method == "auto":
-            method = "cvxpy" if len(target) <= CVXPY_ROWS or self.p in (1, math.inf) else "newton"
-        attempts = [(method, True)] if self._fitter.last_fits else []
-        attempts.append((method, False))
-        if self.method == "auto":
-            attempts.append(("newton" if method == "cvxpy" else "cvxpy", False))
-
-        found = []
-        for name, warm in attempts:
-            projection, gap = self._attempt(target, name, warm)
-            if gap.closed and self.method in ("auto", projection.method):
-                return projection, gap
-            found.append(projection)
-        best = min(found, key=lambda result: result.distance - result.lower_bound)
-        if best.method != method == self.method:
-            raise NumericalError("CVXPY could not solve this projection; method='newton' may", best)
-        ends = f"{best.lower_bound:.10g} and {best.distance:.10g}"
-        raise NumericalError(f"the projection's distance could only be proven to lie between {ends}", best)
-
-    def _refined(self, target: Twofold, found: Projection, gap: Gap) -> Projection:
-        """Iterative refinement: project what the fit leaves of the target, in twice the precision."""
-        if gap.distance_rounding <= 1e-9 * gap.distance:
-            return found
-        features, sizes = self.span.features, np.abs(target.high)
-        negligible = 1e-2 * EPS * sizes.min(where=sizes > 0, initial=sizes.max())
-        theta, dual, lower = Twofold.of(found.theta), found.dual, found.lower_bound
-        left = target - precise_product(features, theta)
-        for _ in range(_REFINEMENTS):
-            step, gap = self._attempt(left.high, "newton")
-            if not gap.closed:
-                step, gap = self._attempt(left.high, "cvxpy")
-            lower = max(lower, gap.lower_bound - self._norm(left.radius))
-            # Without a proof to sharpen, only what a theta in floats attains is of interest.
-            moved = theta + step.theta
-            moved = moved.taken_as_exact() if self.span.is_complete else Twofold.of(moved.high)
-            remains = target - precise_product(features, moved)
-            if self._norm(remains.high) > self._norm(left.high) * (1 + 1e-8):
-                break
-            theta, dual, left = moved, step.dual, remains
-            if gap.distance_rounding <= 1e-9 * gap.distance + negligible:
-                break
-        fitted = precise_product(features, theta.high)
-        distance = self._norm((fitted - target).high)
-        figures = distance, min(lower, distance), found.method, found.rank
-        return Projection(theta.high, *figures, fitted.high, dual, theta.low)
+        return _project(self._projector, as_vector("target", target, len(self._projector.span.scale)))
 
 
-def _span(features: Any, p: float, weights: Any) -> Span:
-    return Span(features, row_scale(as_weights(weights, features.shape[0]), as_exponent(p)))
+def _on_features(features: Matrix, p: float, weights: Any, method: str) -> SpanProjector:
+    p = as_exponent(p)
+    return SpanProjector(Span(features, row_scale(as_weights(weights, features.shape[0]), p)), p, method)
+
+
+def _project(projector: SpanProjector, target: Array) -> Projection:
+    found = projector.fit_precisely(Twofold.of(target))
+    if projector.has_open_gap(found, target):
+        ends = f"{found.lower_bound:.7g} and {found.distance:.7g}"
+        message = f"the gap is open, and the least distance lies between {ends}: {NEARLY_DEPENDENT}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return found
 
 
 def project(target: Any, features: Any, p: float, weights: Any = None, method: str = "auto") -> Projection:
@@ -193,5 +74,4 @@ def project(target: Any, features: Any, p: float, weights: Any = None, method: s
     array([0.41421356])
     """
     target = as_vector("target", target)
-    span = _span(as_features(features, len(target)), p, weights)
-    return Projector.on_span(span, as_exponent(p), method)(target)
+    return _project(_on_features(as_features(features, len(target)), p, weights, method), target)

@@ -5,7 +5,7 @@ import numpy as np
 from lpmdp._numerics.matrices import EPS
 from lpmdp._numerics.norms import group_norms
 from lpmdp._numerics.span import Block
-from lpmdp.solvers.projection.coupled import Fit
+from lpmdp.solvers.projection.coupled import BlockFit
 from lpmdp.typing import Array
 
 
@@ -15,7 +15,7 @@ def dual_shares(distances: Array, p: float) -> Array:
     return np.asarray((distances / largest) ** (p - 1)) if largest > 0 else np.zeros(len(distances))
 
 
-def fit_separate(block: Block, target: Array, start: Array, p: float) -> Fit:
+def fit_separate(block: Block, target: Array, start: Array, p: float) -> BlockFit:
     """Narrow a bracket on the sign of each block's derivative.
 
     A mix of the subgradients at the two ends is an exactly feasible dual, even at a kink.
@@ -52,4 +52,4 @@ def fit_separate(block: Block, target: Array, start: Array, p: float) -> Fit:
     spread = high_slope - low_slope
     low_share = np.clip(np.divide(high_slope, spread, out=np.ones(len(starts)), where=spread > 0), 0, 1)
     dual = measure(low)[2] * low_share[groups] + measure(high)[2] * (1 - low_share)[groups]
-    return Fit((low + high) / 2, dual * dual_shares(np.minimum(low_value, high_value), p)[groups])
+    return BlockFit((low + high) / 2, dual * dual_shares(np.minimum(low_value, high_value), p)[groups])

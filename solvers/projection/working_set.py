@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from lpmdp._numerics.norms import norm, subgradient
-from lpmdp.solvers.conic import solver as convex
+from lpmdp.solvers.conic import expressions, solver
 from lpmdp.typing import Array, Matrix
 
 _AGREEMENT = 1e-6
@@ -30,44 +30,44 @@ def _first_rows(residual: Array, p: float, columns: int) -> Any:
 
 
 def _solve_relaxation(
-    basis: Matrix, target: Array, p: float, chosen: Any, scouted: Array, form: convex.Form
+    basis: Matrix, target: Array, p: float, chosen: Any, guessed: Array, form: expressions.Form
 ) -> tuple[Array, float] | None:
     """The relaxation's minimiser, and its value there."""
     rows = np.flatnonzero(chosen)
     matrix, goal = basis[rows], target[rows]
     if len(rows) < len(target):
-        tangent = subgradient(np.where(chosen, 0.0, scouted), p)
+        tangent = subgradient(np.where(chosen, 0.0, guessed), p)
         stack = sparse.vstack if sparse.issparse(basis) else np.vstack
         matrix, goal = stack([matrix, (tangent @ basis)[None]]), np.append(goal, tangent @ target)
     # Entries of an orthonormal basis are about 1/sqrt(rows), and the solver likes them near 1.
     stretch = 1 / float(abs(basis[rows]).max() or 1.0)
     x = cp.Variable(basis.shape[1])
-    objective = convex.norm_expression((stretch * matrix) @ x - goal, p, form.power_cones)
-    if not convex.run(cp.Problem(cp.Minimize(objective)), **form.settings).has_point:
+    objective = expressions.norm_expression((stretch * matrix) @ x - goal, p, form.power_cones)
+    if not solver.run(cp.Problem(cp.Minimize(objective)), **form.settings).has_point:
         return None
     return stretch * x.value, norm(matrix @ (stretch * x.value) - goal, p)
 
 
-def _tangent_error(residual: Array, scouted: Array, p: float) -> Array:
-    """How far each row's p-th power lies above its tangent at the scout's answer."""
-    p, unit = min(p, 1e3), max(norm(residual, np.inf), norm(scouted, np.inf))
-    new, old = residual / unit, scouted / unit
+def _tangent_error(residual: Array, guessed: Array, p: float) -> Array:
+    """How far each row's p-th power lies above its tangent at the guess's answer."""
+    p, unit = min(p, 1e3), max(norm(residual, np.inf), norm(guessed, np.inf))
+    new, old = residual / unit, guessed / unit
     return np.asarray(
         np.abs(new) ** p - np.abs(old) ** (p - 1) * (np.abs(old) + p * np.sign(old) * (new - old))
     )
 
 
-def solve_conic(basis: Matrix, target: Array, p: float, scout: Array) -> Array | None:
+def solve_conic(basis: Matrix, target: Array, p: float, guess: Array) -> Array | None:
     """CVXPY's minimiser of |basis @ x - target|_p, or None if it finds none that is good over all rows.
 
-    `scout` is Newton's answer. It names the first rows, the tangent, and the value that CVXPY has to match.
+    `guess` is Newton's answer. It names the first rows, the tangent, and the value that CVXPY has to match.
     """
-    scouted = basis @ scout - target
-    goal = norm(scouted, p)
+    guessed = basis @ guess - target
+    goal = norm(guessed, p)
     best, best_value = None, goal * (1 + 1e3 * _AGREEMENT)
-    for form in convex.norm_forms(p):
-        chosen = _first_rows(scouted, p, basis.shape[1])
-        while found := _solve_relaxation(basis, target, p, chosen, scouted, form):
+    for form in expressions.norm_forms(p):
+        chosen = _first_rows(guessed, p, basis.shape[1])
+        while found := _solve_relaxation(basis, target, p, chosen, guessed, form):
             x, relaxed = found
             residual = basis @ x - target
             # Matching Newton's answer is not enough, since that may be wrong.
@@ -77,6 +77,6 @@ def solve_conic(basis: Matrix, target: Array, p: float, scout: Array) -> Array |
                 best, best_value = x, value
             if chosen.all() or relaxed > goal * (1 + _AGREEMENT):
                 break  # the solver is at fault, not the choice of rows
-            ranked = np.argsort(np.where(chosen, -np.inf, _tangent_error(residual, scouted, p)))
+            ranked = np.argsort(np.where(chosen, -np.inf, _tangent_error(residual, guessed, p)))
             chosen[ranked[-int(chosen.sum()) :]] = True
     return best

@@ -10,7 +10,7 @@ from lpmdp._bellman.precise_backups import LocalModel
 from lpmdp._bellman.scales import largest_step, reward_resolution
 from lpmdp._numerics.matrices import EPS, product_rounding, sup
 from lpmdp.problem import Problem
-from lpmdp.solvers.projection.projector import Projection
+from lpmdp.solvers.projection.on_span import Projection
 from lpmdp.typing import Array
 
 _BLOW_UP = 1e8  # times the largest value that the MDP, or the start, can account for

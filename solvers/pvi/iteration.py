@@ -17,7 +17,7 @@ from lpmdp._numerics.twofold import Twofold, precise_product
 from lpmdp.errors import InputError, NumericalError
 from lpmdp.problem import Problem
 from lpmdp.solvers.planning.optimum import solve
-from lpmdp.solvers.projection.projector import CVXPY_ROWS, METHODS, Projection, Projector
+from lpmdp.solvers.projection.on_span import CVXPY_ROWS, PROJECTION_METHODS, Projection, SpanProjector
 from lpmdp.solvers.pvi.diagnosis import Diagnosis, Monitor
 from lpmdp.typing import Array
 
@@ -73,7 +73,7 @@ class Iteration:
 
 
 def _cross_check(problem: Problem, target: Array, fast: Projection) -> bool:
-    exact = Projector.on_span(problem.span, problem.p, "auto").fit(target)
+    exact = SpanProjector(problem.span, problem.p, "auto").fit(target)
     if max(exact.lower_bound, fast.lower_bound) > min(exact.distance, fast.distance):
         raise NumericalError("CVXPY and Newton's method disagree on the last projection", exact)
     return exact.method == "cvxpy"
@@ -111,11 +111,15 @@ def projected_value_iteration(
     ('diverged', 1.1088)
     """
     require("problem", problem, Problem)
-    mdp, tol, method = problem.mdp, as_positive("tol", tol, 1), as_choice("method", method, METHODS)
+    mdp, tol, method = (
+        problem.mdp,
+        as_positive("tol", tol, 1),
+        as_choice("method", method, PROJECTION_METHODS),
+    )
     if max_iterations is None:
         max_iterations = max(2000, math.ceil(10 * mdp.horizon * math.log(mdp.horizon / tol)))
     theta = np.zeros(problem.n_features) if theta0 is None else problem.as_theta("theta0", theta0)
-    projector = Projector.on_span(problem.span, problem.p, "newton" if method == "auto" else method)
+    projector = SpanProjector(problem.span, problem.p, "newton" if method == "auto" else method)
     # The iterate is features @ (reference + local), and `q` is the second part of that.
     reference, model, q = (
         Twofold.of(np.zeros(len(theta))),
@@ -131,7 +135,7 @@ def projected_value_iteration(
         except NumericalError:
             if method != "auto":
                 raise
-            projection = Projector.on_span(problem.span, problem.p, "cvxpy").fit(target)
+            projection = SpanProjector(problem.span, problem.p, "cvxpy").fit(target)
         steps.append(norm(problem.scale * (projection.fitted - q), problem.p))
         residuals.append(norm(problem.scale * (target - q), problem.p))
         theta = reference.high + (reference.low + projection.theta)

@@ -14,7 +14,7 @@ from lpmdp._bellman.backups import greedy_pairs
 from lpmdp._bellman.scales import is_forbidden
 from lpmdp._numerics.matrices import ALL
 from lpmdp.mdp import MDP
-from lpmdp.solvers.descent.newton import newton_step
+from lpmdp.solvers.descent.newton_system import newton_step
 from lpmdp.solvers.descent.smooth_norm import Norm, Point
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.typing import Array

@@ -1,7 +1,8 @@
 """Run a descent from several starts, and keep the best."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -9,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lpmdp._numerics.norms import norm
-from lpmdp.solvers.descent.continuation import Descent, Stage, follow, stages
+from lpmdp.solvers.descent.continuation import Descent, Stage, Stop, follow, stages
 from lpmdp.solvers.descent.smooth_norm import Norm, Point, Recorder
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.typing import Array
 
-_SAME_BASIN = 0.02
+_SAME_BASIN = 0.02  # of the residual's size; two paths that come this close have joined
+_ENTRY_WIDTH = 5e-3  # a random start is too rough for a sharper norm than this, which is p = 200
+_MOST_ENTRIES = 4
 
 
 class Run(NamedTuple):
@@ -26,7 +29,7 @@ class Run(NamedTuple):
 
 
 @dataclass
-class Search:
+class Multistart:
     """Descents on one objective. It remembers where paths went, so that none is followed twice."""
 
     function: BellmanResidual
@@ -54,34 +57,47 @@ class Search:
         start, history, record = self._begin(x)
         return Run(*descent(self.function, Norm(self.p), start, record=record), history)
 
+    def _joins_earlier_path(self, stop: Stop) -> bool:
+        """Whether a stage ended near an earlier start's end of it. Sharper norms have narrower basins."""
+        seen, point = self.visited.setdefault(stop.stage, []), stop.point
+        reach = point.largest / self.function.scale.max() * math.sqrt(len(point.residual))
+        near = _SAME_BASIN * math.sqrt(min(1.0, 8 * stop.stage.width)) * reach
+        if seen and np.linalg.norm(np.array(seen) - point.x, axis=1).min() < near:
+            return True
+        seen.append(point.x)
+        return False
+
     def along(self, x: Array, path: list[Stage]) -> Run | None:
         """Follow a path of norms. None if it joins one that was followed before."""
         start, history, record = self._begin(x)
         if self.function.is_solved(start):
             return Run(start, True, history)
         for stop in follow(self.function, x, path, partial(self.descent, record=record), start):
-            seen, point = self.visited.setdefault(stop.stage, []), stop.point
-            reach = point.largest / self.function.scale.max() * math.sqrt(len(point.residual))
-            near = _SAME_BASIN * math.sqrt(min(1.0, 8 * stop.stage.width)) * reach
-            if seen and np.linalg.norm(np.array(seen) - point.x, axis=1).min() < near:
+            if self._joins_earlier_path(stop):
                 return None
-            seen.append(point.x)
-        end = Norm(self.p).of(point.x, point.residual, point.state)
+        end = Norm(self.p).of(stop.point.x, stop.point.residual, stop.point.state)
         return Run(end, stop.converged, [*history, end.value])
 
     def best_of(self, starts: Iterable[Array]) -> Run:
-        """The lowest end. Random starts join the path at different stages, since basins change with p."""
-        path, best = stages(self.p), None
-        entries = [index for index, stage in enumerate(path) if stage.width > 5e-3 and self.p > 2][:4] or [0]
-        entries = [index for index in entries if index == 0 or not path[index - 1].is_target]
-        for index, start in enumerate(starts):
-            run = self.along(start, path[entries[index // 2 % len(entries)] :])
+        """The lowest end over the starts. It stops early at a residual of 0."""
+        best = None
+        for start, path in zip(starts, _paths(self.p), strict=False):
+            run = self.along(start, path)
             if run and (best is None or _improves(run, best)):
                 best = run
             if best and self.function.is_solved(best.point):
                 break
         assert best is not None
         return best
+
+
+def _paths(p: float) -> Iterator[list[Stage]]:
+    """A path for each start. Basins change with p, so pairs of starts take turns to skip the first stages."""
+    path = stages(p)
+    up_to_target = path[: [stage.is_target for stage in path].index(True) + 1]
+    count = sum(stage.width > _ENTRY_WIDTH for stage in up_to_target) if p > 2 else 1
+    for entry in itertools.cycle(range(min(count, _MOST_ENTRIES))):
+        yield from (path[entry:], path[entry:])
 
 
 def _improves(run: Run, best: Run) -> bool:

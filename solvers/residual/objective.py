@@ -27,7 +27,7 @@ from lpmdp._numerics.twofold import precise_product
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
-from lpmdp.solvers.descent.newton import LARGEST_DENSE_HESSIAN, newton_step
+from lpmdp.solvers.descent.newton_system import LARGEST_DENSE_HESSIAN, newton_step
 from lpmdp.solvers.descent.smooth_norm import Norm, Point
 from lpmdp.typing import Array, Matrix
 

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,28 +20,33 @@ from lpmdp.solvers.residual.far_rewards import goal_seeking_start, steps_to_best
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.typing import Array
 
-_MANY_PAIRS = 20_000
+MANY_PAIRS = 20_000
 
 
-def _is_convex(mdp: MDP) -> bool:
-    return mdp.n_pairs == mdp.n_states or mdp.discount == 0
+class StartRule(NamedTuple):
+    """A method's default number of starts, and whether it may have starts that Newton steps have fitted.
+
+    By default, up to `extra` starts for far rewards come on top of `total`.
+    """
+
+    total: int
+    fitted: bool
+    extra: int = 0
 
 
-def _has_local_minima(function: BellmanResidual) -> bool:
+def is_convex(mdp: MDP) -> bool:
+    """Whether the residual is linear in theta, so that J_p is convex."""
+    return not mdp.has_choices or mdp.discount == 0
+
+
+def has_local_minima(function: BellmanResidual) -> bool:
     """With as many features as pairs the Jacobian is invertible, and only the solution is stationary."""
-    return not _is_convex(function.mdp) and function.basis.shape[1] < function.mdp.n_pairs
+    return not is_convex(function.mdp) and function.basis.shape[1] < function.mdp.n_pairs
 
 
-def default_count(method: str, function: BellmanResidual) -> int:
-    """Many starts where they are cheap, and where local minima are common: on small problems."""
-    pairs = function.mdp.n_pairs
-    if _is_convex(function.mdp):
-        return 2 if method == "newton" else 1
-    if method != "newton":
-        return 4 if pairs <= 5000 and method != "cvxpy" else 2
-    if not _has_local_minima(function):
-        return 2
-    return 32 if pairs <= 200 else 12 if pairs <= 1000 else 5 if pairs <= _MANY_PAIRS else 2
+def first_order_rule(mdp: MDP) -> StartRule:
+    """A first-order method's result must be its own work, so it gets no fitted start."""
+    return StartRule(1 if is_convex(mdp) else 4 if mdp.n_pairs <= 5000 else 2, fitted=False)
 
 
 def _gauss_newton_step(function: BellmanResidual, span: Span, point: Point, chains: ChainSolver) -> Array:
@@ -50,7 +56,7 @@ def _gauss_newton_step(function: BellmanResidual, span: Span, point: Point, chai
     # The Jacobian is square, so its own system replaces the normal equations, which would fill in.
     policy = point.state.policy
     values = chains.solve(policy_average(mdp, policy, mdp.kernel), policy_values(mdp, policy, point.residual))
-    return np.concatenate(span.least_squares(point.residual + mdp.discount * (mdp.kernel @ values)))
+    return span.coordinates_of(point.residual + mdp.discount * (mdp.kernel @ values))
 
 
 def policy_iteration_start(function: BellmanResidual, span: Span, x: Array) -> Array:
@@ -72,35 +78,32 @@ def policy_iteration_start(function: BellmanResidual, span: Span, x: Array) -> A
 
 
 def starting_points(
-    method: str,
     problem: Problem,
     function: BellmanResidual,
     first: Array,
+    rule: StartRule,
     count: int | None,
     rng: np.random.Generator,
 ) -> Iterator[Array]:
-    """`count` points: the policy-iteration start, `first`, the starts for far rewards, and random ones."""
-    span, is_default, count = problem.plain_span, count is None, count or default_count(method, function)
-    # A first-order method's result must be its own work, so it gets no start from Newton steps.
-    fitted = count > 1 and method not in ("gradient", "lbfgs")
-    if fitted:
+    """The policy-iteration start, `first`, the starts for far rewards, and random ones: `count` in all."""
+    span, extra, count = problem.plain_span, 0 if count else rule.extra, count or rule.total
+    if fitted := rule.fitted and count > 1:
         # It comes first, since if it is exact the rest are skipped.
         yield policy_iteration_start(function, span, first)
     yield first
-    count -= 1 + fitted
-    extra = 2 if is_default and method == "newton" else 0
-    if fitted and count + extra and _has_local_minima(function):
-        far = list(itertools.islice(_far_reward_points(problem.mdp, function, span, first), count + extra))
+    left = count - 1 - fitted
+    if fitted and left + extra and has_local_minima(function):
+        far = list(itertools.islice(_far_reward_points(problem.mdp, function, span, first), left + extra))
         yield from far
-        count -= 0 if extra else len(far)
-    yield from itertools.islice(_random_points(function, len(first), rng), count)
+        left -= max(len(far) - extra, 0)
+    yield from itertools.islice(_random_points(function, len(first), rng), left)
 
 
 def _far_reward_points(mdp: MDP, function: BellmanResidual, span: Span, first: Array) -> Iterator[Array]:
     if (steps := steps_to_best_reward(mdp)) is None:
         return
     yield policy_iteration_start(function, span, goal_seeking_start(function, mdp, steps))
-    if mdp.n_pairs <= _MANY_PAIRS:
+    if mdp.n_pairs <= MANY_PAIRS:
         yield policy_iteration_start(function, span, upper_envelope_start(function, first))
 
 

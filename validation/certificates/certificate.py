@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lpmdp import bounds
-from lpmdp._arguments.checks import as_choice, require
+from lpmdp._arguments.checks import require
 from lpmdp._bellman.backups import values_and_policy
 from lpmdp._numerics.intervals import Interval
 from lpmdp._numerics.matrices import sup
@@ -17,8 +17,9 @@ from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import InputError
 from lpmdp.problem import Problem
 from lpmdp.solvers.planning.losses import state_losses
-from lpmdp.solvers.projection.projector import Projection, Projector
-from lpmdp.solvers.residual.minimize import METHODS, Minimum, minimize_residual
+from lpmdp.solvers.projection.on_span import Projection, SpanProjector
+from lpmdp.solvers.residual.minimize import Minimum, minimize_residual
+from lpmdp.solvers.residual.minimizers import minimizer_for
 from lpmdp.typing import Array, Seed
 from lpmdp.validation.certificates.text import certificate_parts, premise_advice, regime_advice
 from lpmdp.validation.certificates.theorems import Evidence, judge_bound
@@ -27,7 +28,6 @@ from lpmdp.validation.output.display import Displayed, Part
 from lpmdp.validation.verdicts import Check
 
 BOUNDS = ("theorem10", "theorem11", "refined")
-_CONVEX_CONCAVE_PAIRS = 2000  # beyond, one of its steps takes many seconds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -144,7 +144,7 @@ def policy_losses(truth: GroundTruth, q: Array) -> tuple[float, float]:
 def _centred_error(problem: Problem, error: Twofold) -> float:
     ones = Span(np.ones((problem.mdp.n_pairs, 1)), problem.scale)
     centred = error - np.full(problem.mdp.n_pairs, np.median(error.high))
-    return Projector.on_span(ones, problem.p, "newton").fit(centred.high).distance
+    return SpanProjector(ones, problem.p, "newton").fit(centred.high).distance
 
 
 def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> Certificate:
@@ -206,13 +206,6 @@ def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> 
     )
 
 
-def solver_for(problem: Problem, solver: str) -> str:
-    """At p = 1 and inf the norm has kinks, and convex-concave descent takes over where its size allows."""
-    if as_choice("solver", solver, METHODS) == "newton" and problem.p in (1, math.inf):
-        return "cvxpy" if problem.mdp.n_pairs <= _CONVEX_CONCAVE_PAIRS else solver
-    return solver
-
-
 def certify(
     problem: Problem,
     theta: Any = None,
@@ -246,7 +239,7 @@ def certify(
         raise InputError("truth belongs to another problem")
     if theta is not None and options:
         raise InputError(f"no solver runs for a given theta, so {', '.join(options)} cannot be used")
-    solver = solver_for(problem, solver)
+    solver = minimizer_for(problem, solver)
     theta = None if theta is None else problem.as_theta("theta", theta)
     truth = truth or GroundTruth.of(problem, projection)
     if theta is not None:

@@ -9,6 +9,7 @@ import numpy as np
 from lpmdp import bounds
 from lpmdp.problem import Problem
 from lpmdp.solvers.residual.minimize import Minimum
+from lpmdp.solvers.residual.minimizers import MINIMIZERS
 from lpmdp.validation.output.display import Heading, Part, Table, side
 
 _FIGURES = {
@@ -32,11 +33,7 @@ def premise_advice(minimum: Minimum | None) -> str:
     """What to try after `premise_unmet`."""
     if minimum is None:
         return "leave theta out to certify a solver's answer, or improve it with minimize_residual"
-    if minimum.method in ("gradient", "lbfgs"):
-        return "try the solver 'newton', or more starts"
-    return (
-        "try a longer time limit" if minimum.method == "global" else "try more starts, or the solver 'global'"
-    )
+    return MINIMIZERS[minimum.method].advice
 
 
 def _notes(certificates: Sequence[Any]) -> Iterator[str]:
@@ -54,14 +51,15 @@ def _notes(certificates: Sequence[Any]) -> Iterator[str]:
         yield "Theta = 0 meets these inequalities too, so here they say little about the solver."
     for minimum in filter(None, (certificate.minimum for certificate in certificates)):
         who, lower = f"The solver '{minimum.method}'", minimum.lower_bound
-        if minimum.method == "global" and minimum.converged:
+        is_global = MINIMIZERS[minimum.method].bounds_global_minimum
+        if is_global and minimum.converged:
             gap = (
                 f"{1 - lower / minimum.residual:.1e}"
                 if lower
                 else f"{minimum.residual:.1e} in absolute terms"
             )
             yield f"{who} has the global minimiser, to a gap of {gap} and to solver accuracy."
-        elif minimum.method == "global":
+        elif is_global:
             yield f"{who} ran out of time: the least residual is at least {lower:.7g}."
         elif not minimum.converged:
             yield f"{who} stopped early. The verdicts are for the theta that it reached."

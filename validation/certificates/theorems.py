@@ -7,7 +7,7 @@ while global optimality as a rule cannot.
 from dataclasses import dataclass
 
 from lpmdp._numerics.intervals import Interval
-from lpmdp.solvers.projection.projector import NEARLY_DEPENDENT
+from lpmdp.solvers.projection.on_span import NEARLY_DEPENDENT
 from lpmdp.validation.certificates.truth import GroundTruth, Misfit
 from lpmdp.validation.verdicts import PREMISE_SLACK, Check, Verdict, compare_sides, not_applicable
 

@@ -22,7 +22,7 @@ from lpmdp._numerics.twofold import Twofold, precise_product
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
 from lpmdp.solvers.planning.optimum import Solution, solve
-from lpmdp.solvers.projection.projector import Projection, Projector
+from lpmdp.solvers.projection.on_span import Projection, SpanProjector
 from lpmdp.typing import Array
 
 
@@ -72,7 +72,7 @@ class GroundTruth:
     def of(cls, problem: Problem, projection: str = "auto", optimum: Optimum | None = None) -> "GroundTruth":
         """Solve the MDP, unless its `optimum` is given, and project Q* by the method `projection`."""
         optimum = optimum or Optimum(problem.mdp, problem.temperature)
-        projector = Projector.on_span(problem.span, problem.p, projection)
+        projector = SpanProjector(problem.span, problem.p, projection)
         return cls(problem, optimum, projector.fit_precisely(optimum.q.taken_as_exact()))
 
     @property

@@ -9,30 +9,33 @@ from typing import Annotated
 
 import typer
 
+import lpmdp
 from lpmdp.errors import ConvergenceWarning, InputError, NumericalError
 from lpmdp.validation.cli import batch, certify, compute, learn, output, paper
+from lpmdp.validation.cli.help import GroupedCommand
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(certify.certify)
-app.command()(compute.solve)
-app.command()(compute.project)
-app.command()(paper.pvi)
-app.command()(paper.compare)
-app.command()(paper.reproduce)
-app.command()(batch.batch)
-app.command()(batch.report)
-app.command()(batch.replay)
-app.command()(certify.verify)
-app.command()(learn.learn)
+for command in (
+    certify.certify,
+    compute.solve,
+    compute.project,
+    paper.pvi,
+    paper.compare,
+    paper.reproduce,
+    batch.batch,
+    batch.report,
+    batch.replay,
+    certify.verify,
+    learn.learn,
+):
+    app.command(cls=GroupedCommand)(command)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(version("lpmdp"))
+        print(lpmdp.__version__)
         raise typer.Exit
 
 

@@ -8,12 +8,12 @@ from typer import Argument, Exit, Option
 
 from lpmdp.errors import InputError
 from lpmdp.validation.cli import options, output
-from lpmdp.validation.cli.certify import Save
+from lpmdp.validation.cli.certify import SaveOption
 
-Folder = Annotated[Path, Argument(help="The folder of a study.")]
+FolderArgument = Annotated[Path, Argument(help="The folder of a study.")]
 
 
-def report(folder: Folder) -> None:
+def report(folder: FolderArgument) -> None:
     """Write a study's report: one HTML page, with CSV, JSON and a LaTeX table."""
     from lpmdp import validation
 
@@ -28,7 +28,7 @@ def report(folder: Folder) -> None:
 def batch(
     study: Annotated[str, Argument(help="A TOML file, or a shipped study: quick, broad or samples.")],
     out: Annotated[Path, Option(help="The folder for the results. The same command resumes there.")],
-    workers: options.Workers = None,
+    workers: options.WorkersOption = None,
     scheduler: Annotated[
         str | None, Option(help="The address of a Dask scheduler to run on instead.")
     ] = None,
@@ -46,10 +46,10 @@ def batch(
 
 
 def replay(
-    folder: Folder,
+    folder: FolderArgument,
     row: Annotated[str, Argument(metavar="ID", help="A row's id, from the report or results.csv.")],
-    save: Save = None,
-    json: options.Json = False,
+    save: SaveOption = None,
+    json: options.JsonOption = False,
 ) -> None:
     """Rebuild one instance of a study, and print its certificate."""
     from lpmdp import validation

@@ -1,6 +1,6 @@
 """`lpmdp certify` and `lpmdp verify`."""
 
-import math
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,47 +12,58 @@ from lpmdp.validation.cli import options, output
 if TYPE_CHECKING:
     from lpmdp.problem import Problem
 
-Save = Annotated[Path | None, Option(help="Write the certificate as one JSON file, for `lpmdp verify`.")]
+_solver_option = partial(Option, rich_help_panel="The solvers")
+SaveOption = Annotated[
+    Path | None, Option(help="Write the certificate as one JSON file, for `lpmdp verify`.")
+]
 
 
 def _solvers(named: str | None, problem: "Problem", only_one: bool) -> list[str]:
-    from lpmdp.solvers.projection.projector import CVXPY_ROWS
-    from lpmdp.solvers.residual.minimize import SMOOTH_METHODS
+    from lpmdp.solvers.projection.on_span import CVXPY_ROWS
+    from lpmdp.solvers.residual.minimizers import DEFAULT, MINIMIZERS
 
     if named:
         return [name.strip().lower() for name in named.split(",")]
-    alone = only_one or problem.p in (1, math.inf) or problem.mdp.n_pairs > CVXPY_ROWS
-    return ["newton"] if alone else list(SMOOTH_METHODS)
+    if only_one or problem.mdp.n_pairs > CVXPY_ROWS:
+        return [DEFAULT]
+    return [
+        name for name, one in MINIMIZERS.items() if one.handles(problem.p) and not one.solves_convex_programs
+    ]
 
 
 def certify(
-    model: options.Model = "six-state",
-    discount: options.Discount = None,
-    features: options.Features = None,
-    weights: options.Weights = "uniform",
-    temperature: options.Temperature = None,
+    model: options.ModelArgument = "six-state",
+    discount: options.DiscountOption = None,
+    features: options.FeaturesOption = None,
+    weights: options.WeightsOption = "uniform",
+    temperature: options.TemperatureOption = None,
     p: Annotated[
-        str, Option("--p", help="One or more norms, as in 2,80,inf,auto (twice the threshold).")
+        str,
+        options.problem_option(
+            "--p", help="One or more norms, as in 2,80,inf,auto. auto is twice the threshold."
+        ),
     ] = "auto",
     solver: Annotated[
         str | None,
-        Option(
-            help="One or more of gradient, lbfgs, newton, cvxpy, global. "
-            "By default the first three up to 5,000 pairs, then newton."
+        _solver_option(
+            help="One or more of gradient, lbfgs, newton, cvxpy and global. "
+            "By default the first three up to 5,000 pairs, and newton alone beyond."
         ),
     ] = None,
     theta: Annotated[
-        Path | None, Option(help="Certify this vector (.npy or .csv) instead of a solver's.")
+        Path | None, _solver_option(help="Certify this vector (.npy or .csv) instead of a solver's.")
     ] = None,
-    starts: Annotated[int | None, Option(help="How many starts each solver makes.")] = None,
-    time_limit: Annotated[float, Option(help="Seconds for the solver 'global'.")] = 60.0,
-    projection: Annotated[str, Option(help="For the best approximation: auto, cvxpy or newton.")] = "auto",
+    starts: Annotated[int | None, _solver_option(help="How many starts each solver makes.")] = None,
+    time_limit: Annotated[float, _solver_option(help="The seconds allowed to the solver 'global'.")] = 60.0,
+    projection: Annotated[
+        str, _solver_option(help="The method for the best approximation: auto, cvxpy or newton.")
+    ] = "auto",
     everything: Annotated[bool, Option("--all", help="Check the paper's other statements too.")] = False,
-    seed: options.Seed = 0,
-    layout: options.Layout = "sas",
-    outcome: options.Outcome = None,
-    save: Save = None,
-    json: options.Json = False,
+    seed: options.SeedOption = 0,
+    layout: options.LayoutOption = "sas",
+    outcome: options.OutcomeOption = None,
+    save: SaveOption = None,
+    json: options.JsonOption = False,
 ) -> None:
     """Check Theorems 10 and 11 and the refined bound against the ground truth."""
     from lpmdp import validation
@@ -64,9 +75,8 @@ def certify(
         raise InputError("--theta is certified as it is, so --solver and --starts do not go with it")
     if save and "," in p + (solver or ""):
         raise InputError("--save writes one certificate: give one p and one solver")
-    problems = options.build_problems(
-        model, discount, layout, outcome, features, weights, temperature, p, seed, True
-    )
+    stated = options.ProblemOptions(model, discount, layout, outcome, features, weights, temperature, seed)
+    problems = stated.problems(p)
     given = None if theta is None else problems[0].as_theta(str(theta), load_vector(theta))
     settings: dict[str, Any] = {} if theta else {"seed": seed, "starts": starts, "time_limit": time_limit}
     optimum, records, checks = Optimum(problems[0].mdp, problems[0].temperature), [], []
@@ -98,7 +108,8 @@ def certify(
 
 
 def verify(
-    file: Annotated[Path, Argument(help="A file from `lpmdp certify --save`.")], json: options.Json = False
+    file: Annotated[Path, Argument(help="A file from `lpmdp certify --save`.")],
+    json: options.JsonOption = False,
 ) -> None:
     """Recheck a saved certificate in ball arithmetic. Only "proved" exits with 0."""
     from lpmdp import validation

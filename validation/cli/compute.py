@@ -11,14 +11,16 @@ from lpmdp.validation.cli import options, output
 
 
 def solve(
-    model: options.Model,
-    discount: options.Discount = None,
-    temperature: Annotated[float, Option(help="Of the soft backup; 0 is the hard one.")] = 0.0,
+    model: options.ModelArgument,
+    discount: options.DiscountOption = None,
+    temperature: Annotated[
+        float, Option(help="The temperature of the soft backup, where 0 gives the hard one.")
+    ] = 0.0,
     tol: Annotated[float | None, Option(help="The error to prove. By default near rounding.")] = None,
-    seed: options.Seed = 0,
-    layout: options.Layout = "sas",
-    outcome: options.Outcome = None,
-    json: options.Json = False,
+    seed: options.SeedOption = 0,
+    layout: options.LayoutOption = "sas",
+    outcome: options.OutcomeOption = None,
+    json: options.JsonOption = False,
 ) -> None:
     """Compute the optimal values and policy, with a proven error bound."""
     from lpmdp import solvers
@@ -63,16 +65,16 @@ def project(
         str | None, Argument(help="A model, whose Q* is projected; see `lpmdp solve --help`.")
     ] = None,
     target: Annotated[Path | None, Option(help="Project this vector (.npy or .csv) instead of Q*.")] = None,
-    features: options.Features = None,
-    weights: options.Weights = "uniform",
-    p: options.Exponent = "auto",
-    method: Annotated[str, Option(help="auto, cvxpy or newton.")] = "auto",
-    discount: options.Discount = None,
-    temperature: options.Temperature = None,
-    seed: options.Seed = 0,
-    layout: options.Layout = "sas",
-    outcome: options.Outcome = None,
-    json: options.Json = False,
+    features: options.FeaturesOption = None,
+    weights: options.WeightsOption = "uniform",
+    p: options.ExponentOption = "auto",
+    method: Annotated[str, Option(help="The method: auto, cvxpy or newton.")] = "auto",
+    discount: options.DiscountOption = None,
+    temperature: options.TemperatureOption = None,
+    seed: options.SeedOption = 0,
+    layout: options.LayoutOption = "sas",
+    outcome: options.OutcomeOption = None,
+    json: options.JsonOption = False,
 ) -> None:
     """Project Q*, or any vector, on the features in a weighted L_p norm, with a proven distance."""
     from lpmdp import solvers
@@ -94,11 +96,15 @@ def project(
             result = solvers.project(vector, loading.load_features(features), exponent, masses, method)
         else:
             spec = model or "six-state"
-            (problem,) = options.build_problems(
-                spec, discount, layout, outcome, features, weights, temperature, p, seed
+            stated = options.ProblemOptions(
+                spec, discount, layout, outcome, features, weights, temperature, seed
             )
+            problem = stated.problem(p)
             vector = solvers.solve(problem.mdp, problem.temperature).q if vector is None else vector
-            exponent, result = problem.p, solvers.Projector.on_span(problem.span, problem.p, method)(vector)
+            exponent, result = (
+                problem.p,
+                solvers.project(vector, problem.features, problem.p, problem.weights, method),
+            )
     figures = {name: getattr(result, name) for name in ("distance", "lower_bound", "method", "rank")}
     notes = [f"Warning: {warning.message}." for warning in caught]
     if json:

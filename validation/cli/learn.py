@@ -1,5 +1,6 @@
 """`lpmdp learn`: plan from sampled or logged transitions."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,66 +14,90 @@ if TYPE_CHECKING:
     from lpmdp.sampling.samples import Transitions
     from lpmdp.validation.learning.report import LearningReport
 
-_MODEL = "A model, as for `lpmdp solve`, or a log: a CSV file of state, action, reward and next_state."
+_method_option = partial(Option, rich_help_panel="The method")
+_class_option = partial(Option, rich_help_panel="The function class, which is tabular by default")
+_sampling_option = partial(Option, rich_help_panel="Sampling a model")
+_log_option = partial(Option, rich_help_panel="Learning from a log")
+_bound_option = partial(Option, rich_help_panel="The bounds")
+
+_MODEL = "A model, as for `lpmdp solve`, or a log: a table of state, action, reward and next_state."
 _METHODS = (
     "model-based, linear-model, fqi, dqn, sampled-loss, q-learning or soft-pi; "
     "or, to evaluate a policy, fqe, td or monte-carlo."
 )
-_FEATURES = "A linear class, or the regressor's inputs, as for `lpmdp certify`. By default tabular."
-_POLICY = "Evaluate this policy: uniform, optimal, or a CSV file of state, action and perhaps probability."
-_CASE = "Whether labels of a log that differ only in letter case are distinct."
+_POLICY = "Evaluate this policy: uniform, optimal, or a table of state, action and perhaps probability."
+_TEMPERATURE = "The temperature of the soft backup, where 0 gives the hard one."
+_UNVISITED = "What a pair with no sample pays: pessimistic, optimistic, zero or error."
+_FEATURES = "The features of a linear class, or the regressor's inputs, as for `lpmdp certify`."
+_WIDTH = "The length of an interval that holds every possible reward. A log's bound needs it."
+_CASE = "Whether labels that differ only in letter case are distinct."
+_ACCURACY = "Also show how many samples a loss this small needs."
 
 
 def learn(
     model: Annotated[str | None, Argument(help=_MODEL)] = None,
-    method: Annotated[str, Option(help=_METHODS)] = "model-based",
-    samples: Annotated[int | None, Option(help="Samples to draw for each pair. By default 1000.")] = None,
-    log: Annotated[
-        Path | None, Option(help="Learn from this log, and judge against MODEL if it is given.")
+    discount: options.DiscountOption = None,
+    layout: options.LayoutOption = "sas",
+    outcome: options.OutcomeOption = None,
+    method: Annotated[str, _method_option(help=_METHODS)] = "model-based",
+    policy: Annotated[str | None, _method_option(help=_POLICY)] = None,
+    temperature: Annotated[float, _method_option(help=_TEMPERATURE)] = 0.0,
+    iterations: Annotated[
+        int | None, _method_option(help="The number of rounds, or of passes over the samples.")
     ] = None,
-    discount: options.Discount = None,
-    features: Annotated[str | None, Option(help=_FEATURES)] = None,
-    regressor: Annotated[str | None, Option(help="kernel or neural, from scikit-learn.")] = None,
-    p: Annotated[float, Option("--p", help="The norm in which a linear class is fitted.")] = 2.0,
-    policy: Annotated[str | None, Option(help=_POLICY)] = None,
-    temperature: Annotated[float, Option(help="Of the soft backup; 0 is the hard one.")] = 0.0,
-    iterations: Annotated[int | None, Option(help="Rounds, or passes over the samples.")] = None,
-    step_size: Annotated[float | None, Option(help="For q-learning, td and soft-pi.")] = None,
-    evaluator: Annotated[str | None, Option(help="The method with which soft-pi evaluates.")] = None,
-    unvisited: Annotated[str, Option(help="pessimistic, optimistic, zero or error.")] = "pessimistic",
+    step_size: Annotated[
+        float | None, _method_option(help="The step size of q-learning, td and soft-pi.")
+    ] = None,
+    evaluator: Annotated[
+        str | None, _method_option(help="The method with which soft-pi evaluates its policies.")
+    ] = None,
+    unvisited: Annotated[str, _method_option(help=_UNVISITED)] = "pessimistic",
+    features: Annotated[str | None, _class_option(help=_FEATURES)] = None,
+    regressor: Annotated[
+        str | None, _class_option(help="A scikit-learn regressor: kernel or neural.")
+    ] = None,
+    p: Annotated[float, _class_option("--p", help="The norm in which a linear class is fitted.")] = 2.0,
+    samples: Annotated[
+        int | None, _sampling_option(help="The number of samples per pair. By default 1000.")
+    ] = None,
     data: Annotated[
-        str | None, Option(help="How to sample: generative (the default), offline or online.")
+        str | None, _sampling_option(help="How to sample: generative (the default), offline or online.")
     ] = None,
-    noise: Annotated[float | None, Option(help="Add this to each sampled reward, or take it away.")] = None,
-    reward_width: Annotated[
-        float | None,
-        Option(help="For a log's bound: the length of an interval that holds every possible reward."),
+    noise: Annotated[
+        float | None, _sampling_option(help="Add this to each reward or subtract it, at random.")
     ] = None,
-    match_case: Annotated[bool | None, Option("--match-case/--ignore-case", help=_CASE)] = None,
-    delta: Annotated[float, Option(help="The probability with which the bounds may fail.")] = 0.05,
-    accuracy: Annotated[
-        float | None, Option(help="Also show the samples that a loss this small needs.")
+    log: Annotated[
+        Path | None, _log_option(help="Learn from this log, and judge against MODEL if it is given.")
     ] = None,
-    seed: Annotated[int, Option(help="For random models, features and samples.")] = 0,
-    layout: options.Layout = "sas",
-    outcome: options.Outcome = None,
-    json: options.Json = False,
+    reward_width: Annotated[float | None, _log_option(help=_WIDTH)] = None,
+    match_case: Annotated[bool | None, _log_option("--match-case/--ignore-case", help=_CASE)] = None,
+    delta: Annotated[float, _bound_option(help="The probability with which the bounds may fail.")] = 0.05,
+    accuracy: Annotated[float | None, _bound_option(help=_ACCURACY)] = None,
+    seed: options.SeedOption = 0,
+    json: options.JsonOption = False,
 ) -> None:
     """Learn a policy from samples, and show its loss beside its bounds."""
     import numpy as np
 
+    from lpmdp import validation
     from lpmdp._arguments.checks import as_count
-    from lpmdp.validation import catalog as specs
-    from lpmdp.validation.learning import run as learning
+    from lpmdp.io.formats.log_table import is_log
+    from lpmdp.io.logs import load_transitions
+    from lpmdp.validation import catalog
 
-    truth, logged = _sources(model, log, match_case, discount, seed, layout, outcome)
+    if model is not None and log is None and is_log(Path(model)):
+        log, model = Path(model), None
+    if model is None and log is None:
+        raise InputError("give a model to sample, as in `lpmdp learn garnet:20,3,4`, or a log")
+    truth = None if model is None else catalog.build_model(model, discount, seed, layout, outcome).mdp
+    logged = None if log is None else load_transitions(log, truth, match_case=match_case)
     space = truth if logged is None else logged.space
     assert space is not None
     settings: dict[str, Any] = {
-        "features": None if features is None else specs.build_features(features, space, seed),
+        "features": None if features is None else catalog.build_features(features, space, seed),
         "regressor": regressor,
         "p": p,
-        "policy": _policy(policy, space, truth, logged),
+        "policy": _policy(policy, space, logged),
         "temperature": temperature,
         "iterations": iterations,
         "step_size": step_size,
@@ -83,7 +108,7 @@ def learn(
     with output.working(f"Learning by {method}"):
         if logged is not None:
             _refuse("is for sampling a model, not for a log", samples=samples, data=data, noise=noise)
-            report = learning.learn_from_log(
+            report = validation.learn_from_log(
                 logged, method, discount, mdp=truth, reward_width=reward_width, **settings
             )
         else:
@@ -91,38 +116,19 @@ def learn(
             # A stream of its own, so that the samples share no random numbers with a random model.
             stream = np.random.SeedSequence(as_count("seed", seed, 0)).spawn(1)[0]
             drawing: dict[str, Any] = {"seed": stream, "data": data or "generative", "noise": noise or 0.0}
-            report = learning.learn(
+            report = validation.learn(
                 space, method, 1000 if samples is None else samples, **drawing, **settings
             )
     _show(report, accuracy, json)
 
 
-def _sources(
-    model: str | None, log: Path | None, match_case: bool | None, *building: Any
-) -> "tuple[MDP | None, Transitions | None]":
-    from lpmdp.io.formats.log_table import is_log
-    from lpmdp.io.logs import load_transitions
-    from lpmdp.validation.catalog import build_model
-
-    if model is not None and log is None and is_log(Path(model)):
-        log, model = Path(model), None
-    if model is None and log is None:
-        raise InputError("give a model to sample, as in `lpmdp learn garnet:20,3,4`, or a log")
-    truth = None if model is None else build_model(model, *building).mdp
-    return truth, None if log is None else load_transitions(log, truth, match_case=match_case)
-
-
-def _policy(spec: str | None, space: "MDP", truth: "MDP | None", logged: "Transitions | None") -> Any:
+def _policy(spec: str | None, space: "MDP", logged: "Transitions | None") -> Any:
     from lpmdp.io.logs import load_policy
-    from lpmdp.solvers.planning.optimum import solve
+    from lpmdp.policies import NAMED_POLICIES
 
-    if spec is None or spec == "uniform":
+    if spec is None or spec in NAMED_POLICIES:
         return spec
-    if spec != "optimal":
-        return load_policy(spec, space, None if logged is None else logged.ends)
-    if truth is None:
-        raise InputError("--policy optimal needs the true model; give a file of states and actions")
-    return solve(truth).policy
+    return load_policy(spec, space, None if logged is None else logged.ends)
 
 
 def _refuse(reason: str, **given: Any) -> None:

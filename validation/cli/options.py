@@ -1,74 +1,95 @@
 """The options that several commands share, and the problem that they state."""
 
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Argument, Option
+
+from lpmdp.errors import InputError
 
 if TYPE_CHECKING:
     from lpmdp.problem import Problem
 
-Model = Annotated[
+model_option = partial(Option, rich_help_panel="The model")
+problem_option = partial(Option, rich_help_panel="The approximation problem")
+
+ModelArgument = Annotated[
     str,
     Argument(
-        help="A .csv or .npz file, gym:ID, or an example: six-state, garnet:STATES,ACTIONS,BRANCHING, "
+        help="A model file, gym:ID, or an example: six-state, garnet:STATES,ACTIONS,BRANCHING, "
         "grid:SIZE, chain:STATES, river-swim:STATES, forest:STATES, nearly-tight, baird, tsitsiklis-van-roy."
     ),
 ]
-Discount = Annotated[float | None, Option(help="In [0, 1). By default the model's own.")]
-Layout = Annotated[str, Option(help="Axes of P in a .npz file: sas (state, action, next), ass or ssa.")]
-Outcome = Annotated[str | None, Option(help="Which model to take from a table with an idoutcome column.")]
-Features = Annotated[
+DiscountOption = Annotated[
+    float | None, model_option(help="The discount, in [0, 1). By default the model's own.")
+]
+LayoutOption = Annotated[
+    str, model_option(help="The axes of the array P in a file: sas (state, action, next state), ass or ssa.")
+]
+OutcomeOption = Annotated[
+    str | None, model_option(help="Which model to take from a table with an idoutcome column.")
+]
+FeaturesOption = Annotated[
     str | None,
-    Option(
-        help="A .csv or .npy file, gaussian:N or uniform:N (add ',constant'), aggregation:GROUPS, "
+    problem_option(
+        help="A file, gaussian:N or uniform:N (add ',constant' for a column of ones), aggregation:GROUPS, "
         "polynomial:DEGREE, radial:CENTRES, fourier:ORDER, laplacian:N or tabular. "
-        "By default the example's own, or gaussian:8,constant."
+        "By default the example's own features, or gaussian:8,constant."
     ),
 ]
-Weights = Annotated[
+WeightsOption = Annotated[
     str,
-    Option(
-        help="A file, uniform, random:DECADES, or a policy's distribution with a share of uniform mixed in: "
-        "stationary:optimal,0.1 or occupancy:uniform,0.1."
+    problem_option(
+        help="The weights of the norm: a file, uniform, random:DECADES, or a policy's distribution with a "
+        "share of uniform weight mixed in, as in stationary:optimal,0.1 or occupancy:uniform,0.1."
     ),
 ]
-Temperature = Annotated[
+TemperatureOption = Annotated[
     float | None,
-    Option(help="Of the soft backup; 0 is the hard one. By default 1, and 0 for the counterexamples."),
+    problem_option(
+        help="The temperature of the soft backup, where 0 gives the hard one. "
+        "By default 1, and 0 for baird and tsitsiklis-van-roy."
+    ),
 ]
-Exponent = Annotated[
-    str, Option("--p", help="The norm: a number from 1 up, inf, or auto (twice the threshold).")
+ExponentOption = Annotated[
+    str,
+    problem_option(
+        "--p",
+        help="The p of the norm: a number from 1 up, inf, or auto, which is twice the paper's threshold.",
+    ),
 ]
-Seed = Annotated[int, Option(help="For random models, features, weights and starts.")]
-Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
-Workers = Annotated[int | None, Option(help="How many processes to use. By default one a core.")]
+SeedOption = Annotated[int, Option(help="The seed for random models, features, weights, starts and samples.")]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
+WorkersOption = Annotated[int | None, Option(help="How many processes to use. By default one per core.")]
 
 
-def build_problems(
-    model: str,
-    discount: float | None,
-    layout: str,
-    outcome: str | None,
-    features: str | None,
-    weights: str,
-    temperature: float | None,
-    p: str,
-    seed: int,
-    several: bool = False,
-) -> "list[Problem]":
-    """One problem for each p."""
-    from lpmdp.errors import InputError
-    from lpmdp.problem import Problem
-    from lpmdp.validation import catalog as specs
+class ProblemOptions(NamedTuple):
+    """The options that state a problem, as they were typed."""
 
-    exponents = specs.parse_exponents(p)
-    if len(exponents) > 1 and not several:
-        raise InputError(f"this command takes one p, not '{p}'")
-    built = specs.build_model(model, discount, seed, layout, outcome)
-    temperature = built.temperature if temperature is None else temperature
-    matrix, masses = (
-        specs.build_features(features, built, seed),
-        specs.build_weights(weights, built.mdp, seed),
-    )
-    first = Problem(built.mdp, matrix, temperature, exponents[0], masses)
-    return [first, *(first.replace(p=exponent) for exponent in exponents[1:])]
+    model: str
+    discount: float | None
+    layout: str
+    outcome: str | None
+    features: str | None
+    weights: str
+    temperature: float | None
+    seed: int
+
+    def problems(self, p: str) -> "list[Problem]":
+        """One problem for each norm in a list such as "2,80,auto"."""
+        from lpmdp.problem import Problem
+        from lpmdp.validation import catalog
+
+        exponents = catalog.parse_exponents(p)
+        built = catalog.build_model(self.model, self.discount, self.seed, self.layout, self.outcome)
+        features = catalog.build_features(self.features, built, self.seed)
+        weights = catalog.build_weights(self.weights, built.mdp, self.seed)
+        temperature = built.temperature if self.temperature is None else self.temperature
+        first = Problem(built.mdp, features, temperature, exponents[0], weights)
+        return [first, *(first.replace(p=exponent) for exponent in exponents[1:])]
+
+    def problem(self, p: str) -> "Problem":
+        """The problem in one norm."""
+        if "," in p:
+            raise InputError(f"this command takes one p, not '{p}'")
+        return self.problems(p)[0]

@@ -9,7 +9,9 @@ from typer import Exit, Option
 
 from lpmdp.validation.cli import options, output
 
-Steps = Annotated[int | None, Option(help="The most PVI steps. By default it follows from the discount.")]
+StepsOption = Annotated[
+    int | None, Option(help="The most PVI steps. By default it follows from the discount.")
+]
 _DIAGNOSES = {
     "converged": "The steps have shrunk to nothing.",
     "diverged": "Q has grown 1e8 times beyond any value of this MDP.",
@@ -19,22 +21,22 @@ _DIAGNOSES = {
 
 
 def pvi(
-    model: options.Model = "six-state",
-    discount: options.Discount = None,
-    features: options.Features = None,
-    weights: options.Weights = "uniform",
-    temperature: options.Temperature = None,
-    p: options.Exponent = "auto",
+    model: options.ModelArgument = "six-state",
+    discount: options.DiscountOption = None,
+    features: options.FeaturesOption = None,
+    weights: options.WeightsOption = "uniform",
+    temperature: options.TemperatureOption = None,
+    p: options.ExponentOption = "auto",
     theta0: Annotated[
         Path | None, Option(help="The start (.npy or .csv). By default 0, or ones if 0 is Q*.")
     ] = None,
-    max_iterations: Steps = None,
-    method: Annotated[str, Option(help="For the projections: auto, cvxpy or newton.")] = "auto",
+    max_iterations: StepsOption = None,
+    method: Annotated[str, Option(help="The method for the projections: auto, cvxpy or newton.")] = "auto",
     plot: Annotated[Path | None, Option(help="Draw the run in a .png, .pdf or .svg file.")] = None,
-    seed: options.Seed = 0,
-    layout: options.Layout = "sas",
-    outcome: options.Outcome = None,
-    json: options.Json = False,
+    seed: options.SeedOption = 0,
+    layout: options.LayoutOption = "sas",
+    outcome: options.OutcomeOption = None,
+    json: options.JsonOption = False,
 ) -> None:
     """Run projected value iteration, and say whether it converges, diverges or cycles."""
     import numpy as np
@@ -49,9 +51,8 @@ def pvi(
         from lpmdp.validation.output import plotting
 
         plotting.check_picture_path(plot)
-    (problem,) = options.build_problems(
-        model, discount, layout, outcome, features, weights, temperature, p, seed
-    )
+    stated = options.ProblemOptions(model, discount, layout, outcome, features, weights, temperature, seed)
+    problem = stated.problem(p)
     at_rest = problem.residual(np.zeros(problem.n_features)) == 0
     start = loading.load_vector(theta0) if theta0 else np.full(problem.n_features, float(at_rest))
     interrupted = threading.Event()  # Ctrl-C ends the run after the present step, and the result is shown
@@ -96,24 +97,23 @@ def pvi(
 
 
 def compare(
-    model: options.Model = "six-state",
-    discount: options.Discount = None,
-    features: options.Features = None,
-    weights: options.Weights = "uniform",
-    temperature: options.Temperature = None,
-    p: options.Exponent = "auto",
-    max_iterations: Steps = None,
-    seed: options.Seed = 0,
-    layout: options.Layout = "sas",
-    outcome: options.Outcome = None,
-    json: options.Json = False,
+    model: options.ModelArgument = "six-state",
+    discount: options.DiscountOption = None,
+    features: options.FeaturesOption = None,
+    weights: options.WeightsOption = "uniform",
+    temperature: options.TemperatureOption = None,
+    p: options.ExponentOption = "auto",
+    max_iterations: StepsOption = None,
+    seed: options.SeedOption = 0,
+    layout: options.LayoutOption = "sas",
+    outcome: options.OutcomeOption = None,
+    json: options.JsonOption = False,
 ) -> None:
     """Compare the best approximation, residual minimisation, PVI and the approximate LP."""
     from lpmdp.validation import comparison
 
-    (problem,) = options.build_problems(
-        model, discount, layout, outcome, features, weights, temperature, p, seed
-    )
+    stated = options.ProblemOptions(model, discount, layout, outcome, features, weights, temperature, seed)
+    problem = stated.problem(p)
     rows: list[comparison.MethodResult] = []
     result = None
     try:
@@ -136,7 +136,7 @@ def reproduce(
     full: Annotated[
         bool, Option("--full", help="Count with uniform features and at temperature 0.1 too.")
     ] = False,
-    workers: options.Workers = None,
+    workers: options.WorkersOption = None,
 ) -> None:
     """Reproduce the paper's figures, and count how often its findings hold."""
     from lpmdp import validation

@@ -23,7 +23,7 @@ from lpmdp.typing import Array
 from lpmdp.validation.learning.checks.biases import check_sampled_loss, check_truncation
 from lpmdp.validation.learning.checks.differences import check_model_difference
 from lpmdp.validation.learning.checks.models import check_simulation
-from lpmdp.validation.learning.checks.propagation import ErrorTrace, fixed_point
+from lpmdp.validation.learning.checks.propagation import ErrorTrace, true_values
 from lpmdp.validation.learning.checks.regret import check_regret
 from lpmdp.validation.verdicts import Check
 
@@ -56,7 +56,7 @@ class Options:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class LearningTask:
     """What a method is given. Those that play the model themselves get no `data`."""
 
     options: Options
@@ -73,17 +73,13 @@ class Job:
         """The model to check against, if checks are wanted."""
         return self.model if self.judged else None
 
-    def given(self, names: str) -> dict[str, Any]:
-        """The options of these names that are not None, as keyword arguments."""
-        return {name: value for name in names.split() if (value := getattr(self.options, name)) is not None}
-
     def rounds(self, default: int, least: int = 1) -> int:
         """The number of iterations."""
         asked = self.options.iterations
         return default if asked is None else as_count("iterations", asked, least)
 
 
-class Outcome(NamedTuple):
+class Learned(NamedTuple):
     """What a method learned, its own checks, and how many transitions it drew itself."""
 
     estimate: Estimate
@@ -91,99 +87,141 @@ class Outcome(NamedTuple):
     played: int = 0
 
 
-def _plan(job: Job) -> Outcome:
-    model = estimate_mdp(job.data, job.discount, **job.given("features unvisited"))
-    target = Target(job.data.space, job.options.policy, job.options.temperature)
-    q = np.where(as_counts(job.data).end_pairs, target.end_values(job.discount), fixed_point(model, target).q)
+def _plan(task: LearningTask) -> Learned:
+    options = task.options
+    model = estimate_mdp(task.data, task.discount, features=options.features, unvisited=options.unvisited)
+    target = Target(task.data.space, options.policy, options.temperature)
+    q = np.where(
+        as_counts(task.data).end_pairs, target.end_values(task.discount), true_values(model, target).q
+    )
     found = Estimate(target, q, np.zeros(0))
-    if job.truth is None:
-        return Outcome(found)
-    lemma = check_model_difference(job.truth, model, found.policy)
-    return Outcome(found, lemma.checks + check_simulation(job.truth, model, found.policy).checks)
+    if task.truth is None:
+        return Learned(found)
+    lemma = check_model_difference(task.truth, model, found.policy)
+    return Learned(found, lemma.checks + check_simulation(task.truth, model, found.policy).checks)
 
 
-def _fit(job: Job) -> Outcome:
-    options = job.options
+def _fit(task: LearningTask) -> Learned:
+    options = task.options
     cheap = options.regressor is None and options.p == 2
-    rounds = job.rounds(steps_to_forget(job.discount, EPS if cheap else 1e-4))
-    trace = None if job.truth is None else ErrorTrace(job.truth, options.policy, options.temperature)
-    given = job.given("features regressor p policy temperature unvisited")
-    found = fitted_q_iteration(job.data, job.discount, rounds, callback=trace, **given)
+    trace = None if task.truth is None else ErrorTrace(task.truth, options.policy, options.temperature)
+    found = fitted_q_iteration(
+        task.data,
+        task.discount,
+        task.rounds(steps_to_forget(task.discount, EPS if cheap else 1e-4)),
+        options.features,
+        options.regressor,
+        p=options.p,
+        policy=options.policy,
+        temperature=options.temperature,
+        unvisited=options.unvisited,
+        callback=trace,
+    )
     if trace is None:
-        return Outcome(found)
+        return Learned(found)
     checks = trace.findings().checks
     if options.features is None and options.regressor is None and not options.temperature:
-        checks += (trace.check_reused(estimate_mdp(job.data, job.discount, unvisited=options.unvisited)),)
-    return Outcome(found, checks)
+        checks += (trace.check_reused(estimate_mdp(task.data, task.discount, unvisited=options.unvisited)),)
+    return Learned(found, checks)
 
 
-def _minimise(job: Job) -> Outcome:
-    given = job.given("features policy temperature iterations unvisited")
-    found = minimize_sampled_loss(job.data, job.discount, **given)
-    if job.truth is None:
-        return Outcome(found)
-    visits = as_counts(job.data).visits
-    bias = check_sampled_loss(job.truth, found.q, visits, noise=job.noise, **job.given("policy temperature"))
-    return Outcome(found, bias.checks)
-
-
-def _update(job: Job) -> Outcome:
-    given = job.given("policy step_size unvisited")
-    return Outcome(q_learning(job.data, job.discount, passes=job.rounds(1), **given))
-
-
-def _replay(job: Job) -> Outcome:
-    assert job.model is not None
-    total = job.samples_per_pair * job.model.n_pairs
-    rounds = min(job.rounds(max(steps_to_forget(job.discount, 0.01), 100)), total)
-    steps = min(math.ceil(job.model.horizon), total // rounds)
-    sizes = {"episodes": total // (rounds * steps), "steps": steps}
-    given = job.given("features regressor temperature") | sizes
-    found = online_q_iteration(job.model, rounds, noise=job.noise, seed=job.rng, **given)
-    return Outcome(found, played=rounds * math.prod(sizes.values()))
-
-
-def _roll_out(job: Job) -> Outcome:
-    assert job.model is not None
-    policy, last_step, given = (
-        job.options.policy,
-        default_last_step(job.discount),
-        job.given("features regressor p"),
+def _minimise(task: LearningTask) -> Learned:
+    options, policy, temperature = task.options, task.options.policy, task.options.temperature
+    found = minimize_sampled_loss(
+        task.data,
+        task.discount,
+        options.features,
+        policy=policy,
+        temperature=temperature,
+        iterations=task.rounds(200),
+        unvisited=options.unvisited,
     )
+    if task.truth is None:
+        return Learned(found)
+    visits = as_counts(task.data).visits
+    bias = check_sampled_loss(
+        task.truth, found.q, visits, policy=policy, temperature=temperature, noise=task.noise
+    )
+    return Learned(found, bias.checks)
+
+
+def _update(task: LearningTask) -> Learned:
+    options = task.options
+    found = q_learning(
+        task.data,
+        task.discount,
+        policy=options.policy,
+        step_size=options.step_size,
+        passes=task.rounds(1),
+        unvisited=options.unvisited,
+    )
+    return Learned(found)
+
+
+def _replay(task: LearningTask) -> Learned:
+    assert task.model is not None
+    options, total = task.options, task.samples_per_pair * task.model.n_pairs
+    rounds = min(task.rounds(max(steps_to_forget(task.discount, 0.01), 100)), total)
+    steps = min(math.ceil(task.model.horizon), total // rounds)
+    episodes = total // (rounds * steps)
+    found = online_q_iteration(
+        task.model,
+        rounds,
+        options.features,
+        "neural" if options.regressor is None else options.regressor,
+        episodes=episodes,
+        steps=steps,
+        temperature=options.temperature,
+        noise=task.noise,
+        seed=task.rng,
+    )
+    return Learned(found, played=rounds * episodes * steps)
+
+
+def _roll_out(task: LearningTask) -> Learned:
+    assert task.model is not None
+    options, last_step = task.options, default_last_step(task.discount)
     found = monte_carlo_evaluation(
-        job.model, policy, job.samples_per_pair, noise=job.noise, seed=job.rng, **given
+        task.model,
+        options.policy,
+        task.samples_per_pair,
+        options.features,
+        options.regressor,
+        p=options.p,
+        noise=task.noise,
+        seed=task.rng,
     )
-    checks = () if job.truth is None else check_truncation(job.truth, policy, last_step).checks
-    return Outcome(found, checks, job.samples_per_pair * job.model.n_pairs * (last_step + 1))
+    checks = () if task.truth is None else check_truncation(task.truth, options.policy, last_step).checks
+    return Learned(found, checks, task.samples_per_pair * task.model.n_pairs * (last_step + 1))
 
 
-def _improve(job: Job) -> Outcome:
-    inner, played = evaluator_of(job.options), []
-    options = keep_options(job.options, inner.options - {"iterations", "step_size", "temperature"})
+def _improve(task: LearningTask) -> Learned:
+    inner, played = evaluator_of(task.options), []
+    options = keep_options(task.options, inner.options - {"iterations", "step_size", "temperature"})
 
     def evaluate(policy: Array) -> Array:
-        outcome = inner.run(replace(job, options=replace(options, policy=policy), judged=False))
-        played.append(outcome.played)
-        return outcome.estimate.q
+        learned = inner.run(replace(task, options=replace(options, policy=policy), judged=False))
+        played.append(learned.played)
+        return learned.estimate.q
 
     known = (
-        job.model
-        if job.data is None
-        else estimate_mdp(job.data, job.discount, unvisited=job.options.unvisited)
+        task.model
+        if task.data is None
+        else estimate_mdp(task.data, task.discount, unvisited=task.options.unvisited)
     )
     assert known is not None
-    run = soft_policy_iteration(known, job.rounds(50, least=0), evaluate, step_size=job.options.step_size)
+    run = soft_policy_iteration(known, task.rounds(50, least=0), evaluate, step_size=task.options.step_size)
     found = Estimate(Target(known, run.policy), run.q, np.zeros(0))
-    visits = None if job.data is None else as_counts(job.data).visits
-    return Outcome(
-        found, () if job.truth is None else check_regret(job.truth, run, visits).checks, sum(played)
+    visits = None if task.data is None else as_counts(task.data).visits
+    return Learned(
+        found, () if task.truth is None else check_regret(task.truth, run, visits).checks, sum(played)
     )
 
 
 class Learner(NamedTuple):
     """A method, the options that it reads, and what it learns from: "counts", "tuples" or "play"."""
 
-    run: Callable[[Job], Outcome]
+    run: Callable[[LearningTask], Learned]
     options: frozenset[str]
     source: str = "counts"
     evaluates: bool = False

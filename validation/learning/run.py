@@ -12,7 +12,8 @@ from lpmdp._arguments.checks import as_choice, as_count, as_discount, as_generat
 from lpmdp._numerics.matrices import EPS
 from lpmdp.errors import InputError
 from lpmdp.guarantees import ModelError
-from lpmdp.mdp import MDP
+from lpmdp.mdp import MDP, model_data
+from lpmdp.policies import is_optimal
 from lpmdp.sampling.samples import Counts, Data, as_counts, blank_model, require_same_pairs
 from lpmdp.sampling.simulator import entry_rewards
 from lpmdp.solvers.learning.model_based import estimate_mdp, unvisited_reward
@@ -20,17 +21,20 @@ from lpmdp.solvers.learning.targets import Estimate
 from lpmdp.solvers.planning.losses import state_losses
 from lpmdp.solvers.planning.optimum import solve
 from lpmdp.typing import Seed
-from lpmdp.validation.learning.checks.chance import judge_failure_rate, missed, on_one_draw
+from lpmdp.validation.learning.checks.chance import missed, on_one_draw
 from lpmdp.validation.learning.checks.models import check_radii
-from lpmdp.validation.learning.checks.propagation import check_greedy_loss, fixed_point
+from lpmdp.validation.learning.checks.propagation import check_greedy_loss, true_values
 from lpmdp.validation.learning.checks.sides import at_most, loss_range
-from lpmdp.validation.learning.methods import LEARNERS, Job, Learner, Options, keep_options, learner_for
+from lpmdp.validation.learning.methods import (
+    Learner,
+    LearningTask,
+    Options,
+    keep_options,
+    learner_for,
+)
 from lpmdp.validation.learning.report import LearningReport
 from lpmdp.validation.verdicts import Check
 
-__all__ = ["DATA", "METHODS", "LearningReport", "judge_failure_rate", "learn", "learn_from_log"]
-
-METHODS = tuple(LEARNERS)
 DATA = ("generative", "offline", "online")
 
 
@@ -40,12 +44,19 @@ def learn(
     samples_per_pair: int,
     *,
     features: Any = None,
+    regressor: Any = None,
+    p: float = 2,
+    policy: Any = None,
+    temperature: float = 0.0,
+    iterations: int | None = None,
+    step_size: float | None = None,
+    evaluator: str | None = None,
+    unvisited: str = "pessimistic",
     seed: Seed = 0,
     delta: float = 0.05,
     data: str = "generative",
     distribution: Any = None,
     noise: float = 0.0,
-    **options: Any,
 ) -> LearningReport:
     """Sample a known model, learn from the samples, and judge the result against the truth.
 
@@ -71,7 +82,10 @@ def learn(
     """
     if not isinstance(mdp, MDP):
         raise InputError(f"mdp must be an MDP, not {type(mdp).__name__}; for logged data, use learn_from_log")
-    learner, chosen, notes = _choose(method, features=features, **options)
+    options = Options(
+        features, regressor, p, policy, temperature, iterations, step_size, evaluator, unvisited
+    )
+    learner, chosen, notes = _choose(method, options, mdp)
     delta, count, rng = (
         guarantees.as_delta(delta),
         as_count("samples_per_pair", samples_per_pair),
@@ -87,8 +101,8 @@ def learn(
         if learner.source == "play"
         else _draw(mdp, data, learner.source, count, distribution, rng, noise)
     )
-    job = Job(chosen, mdp.discount, drawn, mdp, count, noise, rng)
-    return _report(method, learner, job, _Premises(width, delta, data == "online"), notes)
+    task = LearningTask(chosen, mdp.discount, drawn, mdp, count, noise, rng)
+    return _report(method, learner, task, _Premises(width, delta, data == "online"), notes)
 
 
 def learn_from_log(
@@ -99,7 +113,15 @@ def learn_from_log(
     mdp: MDP | None = None,
     delta: float = 0.05,
     reward_width: float | None = None,
-    **options: Any,
+    features: Any = None,
+    regressor: Any = None,
+    p: float = 2,
+    policy: Any = None,
+    temperature: float = 0.0,
+    iterations: int | None = None,
+    step_size: float | None = None,
+    evaluator: str | None = None,
+    unvisited: str = "pessimistic",
 ) -> LearningReport:
     """Learn from given transitions. With no true `mdp`, the report has a bound but no loss.
 
@@ -112,7 +134,14 @@ def learn_from_log(
     >>> learn_from_log(sampling.generative(examples.forest(), 100), "fqi", discount=0.9).loss
     nan
     """
-    counts, (learner, chosen, notes) = as_counts(transitions), _choose(method, **options)
+    counts, options = (
+        as_counts(transitions),
+        Options(features, regressor, p, policy, temperature, iterations, step_size, evaluator, unvisited),
+    )
+    if mdp is not None:
+        require_same_pairs(mdp, counts.space, "the model and the log (read it with like=mdp)")
+        mdp = mdp if discount is None else mdp.with_discount(discount)
+    learner, chosen, notes = _choose(method, options, mdp)
     if learner.source == "play":
         raise InputError(
             f"{method} has to play the model here, so it cannot learn from a log; try fqi or fqe"
@@ -121,9 +150,7 @@ def learn_from_log(
         raise InputError("a log has no discount; give one (discount=0.95, or --discount 0.95)")
     seen, width = unvisited_reward(counts, "optimistic") - unvisited_reward(counts, "pessimistic"), math.inf
     if mdp is not None:
-        require_same_pairs(mdp, counts.space, "the model and the log (read it with like=mdp)")
-        mdp = mdp if discount is None else mdp.with_discount(discount)
-        transitions = replace(transitions, space=blank_model(mdp.to_data()))  # for the model's start
+        transitions = replace(transitions, space=blank_model(model_data(mdp)))  # for the model's start
         seen = max(seen, sampling.reward_width(mdp))
         width = seen if _has_rewards_of(mdp, counts) else width
     if reward_width is not None:
@@ -139,8 +166,8 @@ def learn_from_log(
             "With no true model the loss is unknown. The bound is for every start state, against the best "
             f"policy over the log's actions, if all rewards lie in an interval of length {width:g}."
         )
-    job = Job(chosen, as_discount(discount) if mdp is None else mdp.discount, transitions, mdp)
-    return _report(method, learner, job, _Premises(width, guarantees.as_delta(delta), True), notes)
+    task = LearningTask(chosen, as_discount(discount) if mdp is None else mdp.discount, transitions, mdp)
+    return _report(method, learner, task, _Premises(width, guarantees.as_delta(delta), True), notes)
 
 
 def _has_rewards_of(mdp: MDP, counts: Counts) -> bool:
@@ -158,17 +185,20 @@ class _Premises(NamedTuple):
     adaptive: bool
 
 
-def _choose(method: str, **given: Any) -> tuple[Learner, Options, list[str]]:
+def _choose(method: str, options: Options, truth: MDP | None) -> tuple[Learner, Options, list[str]]:
     """The method, the options that it uses, and a note on each of the others."""
     defaults = {option.name: option.default for option in fields(Options)}
-    options = Options(**{as_choice("an option", name, defaults): value for name, value in given.items()})
     learner = learner_for(method, options)
     if "linear-model" in (method, options.evaluator) and options.features is None:
         raise InputError("linear-model needs features (features=..., or --features)")
-    changed = (n for n, v in given.items() if v is not None and (defaults[n] is None or v != defaults[n]))
+    changed = (
+        n for n, v in vars(options).items() if v is not None and (defaults[n] is None or v != defaults[n])
+    )
     notes = [f"{method} does not use the option {name}." for name in changed if name not in learner.options]
     if learner.evaluates and options.policy is None:
         options = replace(options, policy="uniform")
+    elif is_optimal(options.policy) and truth is not None:
+        options = replace(options, policy=solve(truth, options.temperature).policy)
     return learner, keep_options(options, learner.options), notes
 
 
@@ -186,36 +216,38 @@ def _draw(mdp: MDP, data: str, source: str, count: int, distribution: Any, seed:
     )
 
 
-def _report(method: str, learner: Learner, job: Job, premises: _Premises, notes: list[str]) -> LearningReport:
-    found, checks, samples = learner.run(job)
-    truth, (width, delta, _) = job.model, premises
+def _report(
+    method: str, learner: Learner, task: LearningTask, premises: _Premises, notes: list[str]
+) -> LearningReport:
+    found, checks, samples = learner.run(task)
+    truth, (width, delta, _) = task.model, premises
     radii, cover, planning, bound, loss, q_error = None, None, math.nan, math.inf, math.nan, math.nan
-    if job.data is not None:
-        counts = as_counts(job.data)
-        model, samples = estimate_mdp(counts, job.discount, unvisited=job.options.unvisited), len(counts)
+    if task.data is not None:
+        counts = as_counts(task.data)
+        model, samples = estimate_mdp(counts, task.discount, unvisited=task.options.unvisited), len(counts)
         losses = state_losses(solve(model), found.policy)
         planning = float(losses.max() if truth is None else model.start @ losses)
         if width < math.inf:
             radii = _radii(counts, premises)
-            bound = 2 * guarantees.simulation_bound(radii, job.discount, width) + planning
-        notes = notes + _data_notes(counts, job.options)
+            bound = 2 * guarantees.simulation_bound(radii, task.discount, width) + planning
+        notes = notes + _data_notes(counts, task.options)
         if truth is not None and radii and bound < math.inf:
             covering = check_radii(truth, model, radii, delta).checks
             checks, cover = checks + covering, not any(map(missed, covering))
     if truth is not None:
-        true_q = fixed_point(truth, found.target).q
+        true_q = true_values(truth, found.target).q
         errors = np.abs(found.q - true_q)
         q_error = float(
             (errors * (errors > 4 * EPS * np.abs(true_q))).max()
         )  # a penalty's rounding is no error
         loss, judged = _loss(truth, found, bound, delta)
         checks = judged + checks
-    trivial = width / (1 - job.discount)
-    ends = np.zeros(found.target.space.n_states, bool) if job.data is None else job.data.ends
+    trivial = width / (1 - task.discount)
+    ends = np.zeros(found.target.space.n_states, bool) if task.data is None else task.data.ends
     figures = loss, bound, planning, trivial, q_error
     remarks = *notes, *_result_notes(found, bound, trivial)
     return LearningReport(
-        method, job.discount, found, samples, delta, *figures, radii, cover, checks, remarks, ends
+        method, task.discount, found, samples, delta, *figures, radii, cover, checks, remarks, ends
     )
 
 
@@ -232,7 +264,7 @@ def _loss(mdp: MDP, found: Estimate, bound: float, delta: float) -> tuple[float,
         checks += (
             on_one_draw(at_most(mdp, "loss bound", "loss <= 2 Esim(radii) + opt", loss, bound), delta),
         )
-    if found.target.odds is None:
+    if found.target.probabilities is None:
         checks += check_greedy_loss(mdp, found.q, found.policy).checks
     return loss.middle, checks
 

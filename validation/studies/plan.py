@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from lpmdp._arguments.limits import check_size
 from lpmdp.errors import InputError
-from lpmdp.validation import catalog as specs
+from lpmdp.solvers.residual.minimizers import DEFAULT, MINIMIZERS
+from lpmdp.validation import catalog
 from lpmdp.validation.learning.methods import LEARNERS
 from lpmdp.validation.studies.study_file import FeatureSection, ModelSection, ProblemSection, Study
 
@@ -28,6 +29,15 @@ class Source(NamedTuple):
     def is_random(self) -> bool:
         """Whether each instance is another MDP."""
         return self.model.partition(":")[0] == "garnet"
+
+
+class Instance(NamedTuple):
+    """One MDP with its features. The jobs that share them form one task."""
+
+    source: Source
+    number: int
+    discount: float | None
+    features: str | None
 
 
 class Job(NamedTuple):
@@ -49,6 +59,11 @@ class Job(NamedTuple):
         """The row's name. It starts with a letter, so that no spreadsheet takes it for a number."""
         return "r" + hashlib.sha256(self.to_json().encode()).hexdigest()[:15]
 
+    @property
+    def shared(self) -> Instance:
+        """What this job shares with the others of its task."""
+        return Instance(self.source, self.instance, self.discount, self.features)
+
     def to_json(self) -> str:
         """The job as the store keeps it."""
         return json.dumps(self)
@@ -67,7 +82,7 @@ def _axis(values: list[Any] | None) -> list[Any]:
 
 def _family_sources(family: str, section: ModelSection) -> Iterator[Source]:
     axes = []
-    for key, default in specs.model_parameters(family).items():
+    for key, default in catalog.model_parameters(family).items():
         values = getattr(section, key, None)
         if key == "size" and values is None and section.states:
             values = [math.isqrt(states) for states in section.states]
@@ -83,7 +98,7 @@ def _family_sources(family: str, section: ModelSection) -> Iterator[Source]:
 def _sources(section: ModelSection) -> Iterator[Source]:
     if not section.family and not section.model:
         raise InputError("[mdp] needs a family or a model")
-    taken = {key for family in section.family or [] for key in specs.model_parameters(family)}
+    taken = {key for family in section.family or [] for key in catalog.model_parameters(family)}
     for key in _SIZES:
         if getattr(section, key) and key not in taken and not (key == "states" and "size" in taken):
             raise InputError(f"mdp.{key}: none of the families {section.family or []} has it")
@@ -91,7 +106,7 @@ def _sources(section: ModelSection) -> Iterator[Source]:
         yield from _family_sources(family, section)
     for model in section.model or []:
         outcome = None if section.outcome is None else str(section.outcome)
-        yield Source(specs.canonical("model", model, specs.MODELS), section.layout, outcome)
+        yield Source(catalog.canonical("model", model, catalog.MODELS), section.layout, outcome)
 
 
 def _feature_specs(section: FeatureSection) -> Iterator[str]:
@@ -106,7 +121,7 @@ def _feature_specs(section: FeatureSection) -> Iterator[str]:
         yield (
             kind
             if kind == "tabular"
-            else f"{kind}:{count}" + ",constant" * (constant and kind in specs.RANDOM_FEATURES)
+            else f"{kind}:{count}" + ",constant" * (constant and kind in catalog.RANDOM_FEATURES)
         )
 
 
@@ -114,13 +129,12 @@ def _problem_jobs(base: Job, problem: ProblemSection) -> Iterator[Job]:
     also = problem.also or []
     for temperature, weights in itertools.product(problem.temperature, problem.weights):
         job = base._replace(
-            temperature=temperature, weights=specs.canonical("weights", weights, specs.WEIGHTS)
+            temperature=temperature, weights=catalog.canonical("weights", weights, catalog.WEIGHTS)
         )
         for p in problem.p:
             for solver in problem.solver:
-                if solver in ("gradient", "lbfgs") and p in ("1", "inf"):
-                    solver = "newton"  # the one of the three that covers these norms
-                yield job._replace(p=p, solver=solver)
+                handled = p == "auto" or MINIMIZERS[solver].handles(float(p))
+                yield job._replace(p=p, solver=solver if handled else DEFAULT)
             yield from (job._replace(kind=kind, p=p) for kind in also if kind != "programs")
         if "programs" in also:
             yield job._replace(kind="programs")
@@ -141,8 +155,8 @@ def _first_instance(study: Study) -> Iterator[Job]:
 
 def _varies(job: Job) -> bool:
     """Whether instances differ. If nothing is random, the job runs once."""
-    own = job.features is None and job.source.model.partition(":")[0] in specs.WITH_FEATURES
-    features = (job.features or "gaussian").partition(":")[0] in specs.RANDOM_FEATURES and not own
+    own = job.features is None and job.source.model.partition(":")[0] in catalog.WITH_FEATURES
+    features = (job.features or "gaussian").partition(":")[0] in catalog.RANDOM_FEATURES and not own
     return (
         job.source.is_random or features or job.kind == "learning" or (job.weights or "").startswith("random")
     )
@@ -166,4 +180,4 @@ class Plan:
         repeated = list(filter(_varies, self.cells))
         for instance in range(self.instances if repeated else 1):
             jobs = (job._replace(instance=instance) for job in (repeated if instance else self.cells))
-            yield from (list(task) for _, task in itertools.groupby(jobs, key=lambda job: job[1:5]))
+            yield from (list(task) for _, task in itertools.groupby(jobs, key=lambda job: job.shared))

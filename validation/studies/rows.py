@@ -14,18 +14,20 @@ from threadpoolctl import ThreadpoolController
 from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.problem import Problem
 from lpmdp.solvers.pvi.iteration import projected_value_iteration
-from lpmdp.validation import catalog as specs
+from lpmdp.solvers.residual.minimizers import DEFAULT
+from lpmdp.validation import catalog
 from lpmdp.validation.certificates.certificate import BOUNDS, Certificate, certify
 from lpmdp.validation.certificates.truth import GroundTruth, Optimum
-from lpmdp.validation.learning import run as learning
-from lpmdp.validation.studies.plan import Job, Source
+from lpmdp.validation.learning.report import LearningReport
+from lpmdp.validation.learning.run import learn
+from lpmdp.validation.studies.plan import Instance, Job
 from lpmdp.validation.studies.study_file import ProblemSection, Study
 from lpmdp.validation.verdicts import Check
 
 Row = dict[str, Any]
 
 
-class Workshop:
+class JobBuilder:
     """Builds jobs of one study. It keeps the last few models and truths, which neighbouring jobs share."""
 
     def __init__(self, study: Study) -> None:
@@ -35,37 +37,35 @@ class Workshop:
         self._optimum = lru_cache(8)(Optimum)
         self._truth = lru_cache(1)(self._build_truth)
 
-    def _rng(self, job: Job, *purpose: Any) -> np.random.Generator:
+    def _rng(self, instance: Instance, *purpose: Any) -> np.random.Generator:
         """Randomness from the study's seed, the family with its size, the index and the purpose alone."""
-        key = json.dumps([self.study.seed, job.source.model, job.instance, *purpose])
+        key = json.dumps([self.study.seed, instance.source.model, instance.number, *purpose])
         return np.random.default_rng(int.from_bytes(hashlib.sha256(key.encode()).digest()))
 
-    def _build_model(self, source: Source, instance: int, discount: float | None) -> specs.Model:
-        rng = self._rng(Job("", source, instance, None, None), "mdp")
-        return specs.build_model(
-            self.study.locate(source.model), discount, rng, source.layout, source.outcome
+    def _build_model(self, instance: Instance) -> catalog.CatalogModel:
+        source, rng = instance.source, self._rng(instance, "mdp")
+        return catalog.build_model(
+            self.study.locate(source.model), instance.discount, rng, source.layout, source.outcome
         )
 
-    def model(self, job: Job) -> specs.Model:
-        """The job's MDP."""
-        return self._model(job.source, job.instance * job.source.is_random, job.discount)
+    def model(self, instance: Instance) -> catalog.CatalogModel:
+        """The MDP, which is built once for all features, and for all instances of a fixed model."""
+        return self._model(
+            instance._replace(number=instance.number * instance.source.is_random, features=None)
+        )
 
-    def _build_features(self, job: Job) -> Any:
-        spec = job.features and self.study.locate(job.features)
-        return specs.build_features(spec, self.model(job), self._rng(job, "features"))
-
-    def features(self, job: Job) -> Any:
-        """The job's features."""
-        return self._features(Job("", *job[1:5]))
+    def _build_features(self, instance: Instance) -> Any:
+        spec = instance.features and self.study.locate(instance.features)
+        return catalog.build_features(spec, self.model(instance), self._rng(instance, "features"))
 
     def problem(self, job: Job) -> Problem:
         """The job's problem."""
-        mdp, spec = self.model(job).mdp, self.study.locate(job.weights or "uniform")
+        mdp, spec = self.model(job.shared).mdp, self.study.locate(job.weights or "uniform")
         weights, p = (
-            specs.build_weights(spec, mdp, self._rng(job, "weights")),
-            specs.parse_exponents(job.p or "2")[0],
+            catalog.build_weights(spec, mdp, self._rng(job.shared, "weights")),
+            catalog.parse_exponents(job.p or "2")[0],
         )
-        return Problem(mdp, self.features(job), job.temperature or 0.0, p, weights)
+        return Problem(mdp, self._features(job.shared), job.temperature or 0.0, p, weights)
 
     def _build_truth(self, job: Job) -> GroundTruth:
         problem = self.problem(job)
@@ -79,31 +79,34 @@ class Workshop:
 
     def certificate(self, job: Job) -> Certificate:
         """The job's certificate, by the default solver if the job names none."""
-        truth, seed = self.truth(job), self._rng(job, "starts")
+        truth, seed = self.truth(job), self._rng(job.shared, "starts")
         return certify(
-            truth.problem, None, job.solver or "newton", seed=seed, truth=truth, starts=self.settings.starts
+            truth.problem, None, job.solver or DEFAULT, seed=seed, truth=truth, starts=self.settings.starts
         )
 
-    def learning(self, job: Job) -> learning.LearningReport:
+    def learning(self, job: Job) -> LearningReport:
         """The job's learning report. Methods see the same samples."""
         assert self.study.learning and job.solver and job.samples
-        features, seed = self.features(job) if job.features else None, self._rng(job, "samples", job.samples)
+        features, seed = (
+            self._features(job.shared) if job.features else None,
+            self._rng(job.shared, "samples", job.samples),
+        )
         delta = self.study.learning.delta
-        return learning.learn(
-            self.model(job).mdp, job.solver, job.samples, features=features, seed=seed, delta=delta
+        return learn(
+            self.model(job.shared).mdp, job.solver, job.samples, features=features, seed=seed, delta=delta
         )
 
     def check(self, cells: list[Job]) -> None:
         """Build each model, feature and weight spec once, so that a bad one is refused before any work."""
-        for job in {(job[1:5], job.weights): job for job in cells}.values():
+        for job in {(job.shared, job.weights): job for job in cells}.values():
             try:
                 if job.kind != "learning":
                     self.problem(job)
                 elif job.features:
-                    self.features(job)
+                    self._features(job.shared)
                 elif job.solver == "linear-model":
                     raise InputError("the method linear-model needs [features]")
-                self.model(job)
+                self.model(job.shared)
             except InputError as error:
                 raise InputError(
                     f"with mdp {job.source.model}, features {job.features or 'default'}: {error}"
@@ -119,10 +122,10 @@ def _verdicts(checks: Any) -> Row:
     }
 
 
-def _certificate_row(shop: Workshop, job: Job) -> Row:
-    shop.truth(job)  # shared, so it is not part of this solver's time
+def _certificate_row(builder: JobBuilder, job: Job) -> Row:
+    builder.truth(job)  # shared, so it is not part of this solver's time
     start = time.perf_counter()
-    certificate = shop.certificate(job)
+    certificate = builder.certificate(job)
     named = list(zip(BOUNDS, certificate.checks, strict=True))
     row: Row = {name: check.verdict.value for name, check in named} | certificate.figures()
     row |= {f"{name}_share": check.share for name, check in named}
@@ -130,28 +133,28 @@ def _certificate_row(shop: Workshop, job: Job) -> Row:
     return row
 
 
-def _pvi_row(shop: Workshop, job: Job) -> Row:
+def _pvi_row(builder: JobBuilder, job: Job) -> Row:
     from lpmdp.validation.comparison import measure
 
-    truth = shop.truth(job)
+    truth = builder.truth(job)
     run = projected_value_iteration(truth.problem)
     row = {"p": truth.problem.p, "status": run.diagnosis.value, "iterations": run.iterations}
     return row if run.diagnosis == "diverged" else row | measure(truth, "PVI", "", run.theta).figures()
 
 
-def _programs_row(shop: Workshop, job: Job) -> Row:
+def _programs_row(builder: JobBuilder, job: Job) -> Row:
     from lpmdp.validation.comparison import measure_program
     from lpmdp.validation.program_checks import check_exact_program
 
-    result, check = measure_program(truth := shop.truth(job))
+    result, check = measure_program(truth := builder.truth(job))
     checks = [check_exact_program(truth.optimum), *([check] if check else [])]
     return {"status": result.status} | result.figures() | _verdicts(checks)
 
 
-def _paper_row(shop: Workshop, job: Job) -> Row:
+def _paper_row(builder: JobBuilder, job: Job) -> Row:
     from lpmdp.validation.paper.checks import check_paper
 
-    certificate = shop.certificate(job)
+    certificate = builder.certificate(job)
     found = check_paper(certificate.problem, certificate)
     row = {
         "p": certificate.problem.p,
@@ -161,15 +164,15 @@ def _paper_row(shop: Workshop, job: Job) -> Row:
     return row | _verdicts(found.checks)
 
 
-def _learning_row(shop: Workshop, job: Job) -> Row:
-    report = shop.learning(job)
+def _learning_row(builder: JobBuilder, job: Job) -> Row:
+    report = builder.learning(job)
     figures = {
         name: getattr(report, name) for name in ("loss", "loss_bound", "q_error", "radii_cover", "delta")
     }
     return figures | _verdicts(report.checks)
 
 
-_ROWS: dict[str, Callable[[Workshop, Job], Row]] = {
+_ROWS: dict[str, Callable[[JobBuilder, Job], Row]] = {
     "certificate": _certificate_row,
     "pvi": _pvi_row,
     "programs": _programs_row,
@@ -190,9 +193,9 @@ def blank_row(job: Job, failure: str | None = None) -> Row:
 
 
 @lru_cache(1)
-def _workshop(study_json: str, run: str) -> Workshop:
+def _builder(study_json: str, run: str) -> JobBuilder:
     """One for each process and run: a file may have changed between runs."""
-    return Workshop(Study.model_validate_json(study_json))
+    return JobBuilder(Study.model_validate_json(study_json))
 
 
 @cache
@@ -207,15 +210,15 @@ def one_thread() -> Any:
 
 def run_task(study_json: str, run: str, jobs: list[Job]) -> list[tuple[Job, Row]]:
     """The row of each job. A job that fails is a row with its reason."""
-    shop, rows = _workshop(study_json, run), []
+    builder, rows = _builder(study_json, run), []
     with one_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         for job in jobs:
             row = blank_row(job)
             try:
-                mdp = shop.model(job).mdp
+                mdp = builder.model(job.shared).mdp
                 row |= {"discount": mdp.discount, "states": mdp.n_states, "pairs": mdp.n_pairs}
-                row |= _ROWS[job.kind](shop, job)
+                row |= _ROWS[job.kind](builder, job)
             except Exception as error:  # one bad instance must not end a long study
                 row["failure"] = f"{type(error).__name__}: {error}"
             rows.append((job, row))

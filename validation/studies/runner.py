@@ -11,7 +11,7 @@ from uuid import uuid4
 from lpmdp._arguments.checks import as_choice
 from lpmdp.errors import InputError, NumericalError, import_extra
 from lpmdp.validation.studies.plan import KINDS, Job, Plan
-from lpmdp.validation.studies.rows import Row, Workshop, blank_row, one_thread, run_task
+from lpmdp.validation.studies.rows import JobBuilder, Row, blank_row, one_thread, run_task
 from lpmdp.validation.studies.store import open_store, study_json
 from lpmdp.validation.studies.study_file import Study, read_study
 from lpmdp.validation.workers import as_workers, on_cores
@@ -59,7 +59,7 @@ def run_jobs(
     """Compute the rows that the folder does not have yet. See `run_study`."""
     workers = as_workers(workers)
     plan = Plan(study := read_study(study))
-    Workshop(study).check(plan.cells)
+    JobBuilder(study).check(plan.cells)
     with open_store(out, write=True) as store:
         store.begin(study, plan)
         if (done := store.count()) == plan.total:
@@ -96,4 +96,6 @@ def replay(folder: str | Path, row_id: str) -> Any:
     if changed := [name for name, digest in files.items() if study.file_digests().get(name) != digest]:
         raise InputError(f"{Path(study.folder, changed[0])} has changed or moved since the study ran")
     with one_thread():
-        return Workshop(study).learning(job) if job.kind == "learning" else Workshop(study).certificate(job)
+        return (
+            JobBuilder(study).learning(job) if job.kind == "learning" else JobBuilder(study).certificate(job)
+        )

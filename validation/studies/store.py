@@ -129,8 +129,8 @@ def _conflict(
     if lost := next((job for job in Plan(old).cells if job not in cells), None):
         fields = (
             f"{name} {value}"
-            for name, value in zip(Job._fields[3:], lost[3:], strict=True)
-            if value is not None
+            for name, value in lost._asdict().items()
+            if value is not None and name not in ("kind", "source", "instance")
         )
         return f"it has {lost.kind} rows for {lost.source.model}, {', '.join(fields)}"
     return None

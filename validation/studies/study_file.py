@@ -2,42 +2,42 @@
 
 import difflib
 import hashlib
-import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
-from lpmdp._arguments.checks import as_choice, as_count, as_discount, as_exponent, as_number, as_positive
+from lpmdp._arguments.checks import (
+    as_choice,
+    as_count,
+    as_discount,
+    as_exponent,
+    as_number,
+    as_positive,
+    as_temperature,
+)
 from lpmdp.errors import InputError
-from lpmdp.solvers.projection import projector
-from lpmdp.solvers.residual import minimize
-from lpmdp.validation import catalog as specs
-from lpmdp.validation.learning import run as learning
+from lpmdp.solvers.projection.on_span import PROJECTION_METHODS
+from lpmdp.solvers.residual.minimizers import MINIMIZERS
+from lpmdp.validation import catalog
+from lpmdp.validation.learning.methods import LEARNERS
 
 SHIPPED = ("quick", "broad", "samples")
 _LARGEST_FILE = 1_000_000
 _T = TypeVar("_T")
-
-
-def _tidy(value: Any) -> Any:
-    """Text as people type it: padded, in any case, or a number in quotes, with a point or a comma."""
-    if not isinstance(value, str):
-        return value
-    text = value.strip().lower()
-    return specs.number_or_word(text.replace(",", ".") if re.fullmatch(r"-?\d+,\d+", text) else text)
-
-
-def _checked(check: Callable[[Any], Any]) -> BeforeValidator:
-    return BeforeValidator(lambda value: check(_tidy(value)))
-
-
-def _one_of(*names: str) -> BeforeValidator:
-    return _checked(lambda value: as_choice("it", str(value).replace("_", "-"), names))
 
 
 def _as_axis(value: Any) -> list[Any]:
@@ -46,27 +46,49 @@ def _as_axis(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
-def _exponent_label(value: Any) -> str:
+def _one_of(*names: str) -> AfterValidator:
+    return AfterValidator(lambda name: as_choice("it", name.replace("_", "-"), names))
+
+
+def _exponent_label(text: str) -> str:
+    (value,) = catalog.parse_exponents(text.replace(",", "."))
     return "auto" if value == "auto" else f"{as_exponent(value):.15g}"
 
 
+def _as_typed(value: Any) -> Any:
+    """Refuse true, which pydantic would take for 1, and allow a decimal comma in a quoted number."""
+    if isinstance(value, bool):
+        raise InputError(f"it must be a number, not {value}")
+    return value.replace(",", ".") if isinstance(value, str) else value
+
+
 Axis = Annotated[list[_T], BeforeValidator(_as_axis)]
-Count = Annotated[int, _checked(partial(as_count, "it"))]
-Whole = Annotated[int, _checked(partial(as_count, "it", least=0))]
-Chance = Annotated[float, _checked(partial(as_number, "it", low=0, high=1))]
-Text = Annotated[
-    str, BeforeValidator(lambda value: str(value).strip() if isinstance(value, str | Path) else value)
-]
+Number = Annotated[float, BeforeValidator(_as_typed)]
+Whole = Annotated[int, BeforeValidator(_as_typed), AfterValidator(partial(as_count, "it", least=0))]
+Count = Annotated[Whole, AfterValidator(partial(as_count, "it"))]
+Chance = Annotated[Number, AfterValidator(partial(as_number, "it", low=0, high=1))]
+Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
+Name = Annotated[str, StringConstraints(to_lower=True)]
+Exponent = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_exponent_label)]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class _StudyTable(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ignore_letter_case(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        if len(lowered := {str(key).lower(): value for key, value in given.items()}) < len(given):
+            raise InputError(f"a key is given twice, in different letter case, among {', '.join(given)}")
+        return lowered
 
 
-class ModelSection(_Section):
+class ModelSection(_StudyTable):
     """Families with their sizes, and fixed models. A size that a family does not have is not its axis."""
 
-    family: Axis[Annotated[str, _one_of(*specs.MODELS)]] | None = None
+    family: Axis[Annotated[Name, _one_of(*catalog.MODELS)]] | None = None
     model: Axis[Text] | None = None
     states: Axis[Count] | None = None
     actions: Axis[Count] | None = None
@@ -74,41 +96,41 @@ class ModelSection(_Section):
     size: Axis[Count] | None = None
     slip: Axis[Chance] | None = None
     fire: Axis[Chance] | None = None
-    discount: Axis[Annotated[float, _checked(as_discount)]] | None = None
+    discount: Axis[Annotated[Number, AfterValidator(as_discount)]] | None = None
     layout: Text = "sas"
     outcome: Text | int | None = None
 
 
-class FeatureSection(_Section):
+class FeatureSection(_StudyTable):
     """`count` is the kind's one number: columns, groups, degree, centres or order."""
 
-    kind: Axis[Annotated[str, _one_of(*specs.FEATURES)]] | None = None
+    kind: Axis[Annotated[Name, _one_of(*catalog.FEATURES)]] | None = None
     count: Axis[Whole] | None = None
     constant: Axis[bool] = [False]
     file: Axis[Text] | None = None
 
 
-class ProblemSection(_Section):
+class ProblemSection(_StudyTable):
     """The norms and solvers to certify, and what else to run on each problem."""
 
-    temperature: Axis[Annotated[float, _checked(partial(as_number, "it", low=0))]] = [1.0]
+    temperature: Axis[Annotated[Number, AfterValidator(as_temperature)]] = [1.0]
     weights: Axis[Text] = ["uniform"]
-    p: Axis[Annotated[str, _checked(_exponent_label)]] = ["auto"]
-    solver: Axis[Annotated[str, _one_of(*minimize.METHODS)]] = ["newton"]
-    also: Axis[Annotated[str, _one_of("pvi", "programs", "paper")]] | None = None
-    projection: Annotated[str, _one_of(*projector.METHODS)] = "auto"
+    p: Axis[Exponent] = ["auto"]
+    solver: Axis[Annotated[Name, _one_of(*MINIMIZERS)]] = ["newton"]
+    also: Axis[Annotated[Name, _one_of("pvi", "programs", "paper")]] | None = None
+    projection: Annotated[Name, _one_of(*PROJECTION_METHODS)] = "auto"
     starts: Count | None = None
 
 
-class LearningSection(_Section):
+class LearningSection(_StudyTable):
     """Methods that learn from `samples` transitions of each pair."""
 
-    method: Axis[Annotated[str, _one_of(*learning.METHODS)]]
+    method: Axis[Annotated[Name, _one_of(*LEARNERS)]]
     samples: Axis[Count]
-    delta: Annotated[float, _checked(partial(as_positive, "it", high=0.999))] = 0.05
+    delta: Annotated[Number, AfterValidator(partial(as_positive, "it", high=0.999))] = 0.05
 
 
-class Study(_Section):
+class Study(_StudyTable):
     """A grid of problems. Files are named relative to `folder`."""
 
     seed: Whole = 0
@@ -141,17 +163,6 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "problem": ProblemSection,
     "learning": LearningSection,
 }
-
-
-def _lower_keys(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        lowered = {str(key).strip().lower(): _lower_keys(item) for key, item in value.items()}
-        if len(lowered) < len(value):
-            raise InputError(
-                f"a key is given twice, in different letter case, among {', '.join(map(str, value))}"
-            )
-        return lowered
-    return [_lower_keys(item) for item in value] if isinstance(value, list) else value
 
 
 def _complaint(error: Any) -> str:
@@ -191,7 +202,7 @@ def read_study(source: str | Path | Mapping[str, Any] | Study) -> Study:
         return source
     given = {"folder": str(Path.cwd()), **source} if isinstance(source, Mapping) else _read_toml(source)
     try:
-        return Study.model_validate(_lower_keys(given))
+        return Study.model_validate(given)
     except ValidationError as error:
         name = "the study" if isinstance(source, Mapping) else source
         raise InputError(f"{name}: {'; '.join(map(_complaint, error.errors()))}") from error

@@ -38,7 +38,7 @@ PAIR_COLUMNS = {
 
 
 @dataclass(frozen=True)
-class Table:
+class Records:
     """The data rows of a file. Columns go by the names asked for, whatever the header called them."""
 
     path: Path
@@ -57,7 +57,7 @@ class Table:
         """The columns that have a name, from left to right."""
         return list(self.frame.columns)
 
-    def take(self, rows: NDArray[np.bool_]) -> "Table":
+    def take(self, rows: NDArray[np.bool_]) -> "Records":
         """Some of the rows. Errors still name the right line."""
         return replace(self, frame=self.frame[rows])
 
@@ -205,7 +205,7 @@ def _check_entries(path: Path, width: int) -> None:
         check_size("array entries", lines * width, str(path))
 
 
-def _read(path: Path, head: list[str], dialect: Dialect, labels: Collection[str]) -> Table:
+def _read(path: Path, head: list[str], dialect: Dialect, labels: Collection[str]) -> Records:
     lines, separator = head[dialect.skip :], dialect.separator
     sample = {cell for line in lines for cell in enumerate(split(line, separator))}
     named = {at for at, name in enumerate(dialect.names) if name in labels}
@@ -224,10 +224,10 @@ def _read(path: Path, head: list[str], dialect: Dialect, labels: Collection[str]
         frame = _parse(path, dialect, width, text | mixed, decimal)
     if width == 1 and (empty := frame[0].isna().to_numpy()).any():  # "", as pandas writes a NaN
         raise InputError(f"{path}: entry {empty.argmax() + 1} is empty; it must be a number")
-    return _named_table(Table(path, dialect, _without_blank_rows(frame), marks))
+    return _named_table(Records(path, dialect, _without_blank_rows(frame), marks))
 
 
-def _named_table(table: Table) -> Table:
+def _named_table(table: Records) -> Records:
     frame, names = table.frame, table.dialect.names
     if not len(frame):
         raise InputError(f"{table.path}: there are no rows of data")
@@ -244,7 +244,7 @@ def _named_table(table: Table) -> Table:
 
 def read_table(
     path: str | Path, required: Aliases, optional: Aliases | None = None, labels: Collection[str] = ()
-) -> Table:
+) -> Records:
     """A file with a header line.
 
     Parameters
@@ -253,14 +253,14 @@ def read_table(
         For each column's name, the other headers that may stand for it. Letter case, spaces and
         punctuation do not count.
     labels
-        The columns that `Table.labels` will be asked for. Their cells are never read as decimals.
+        The columns that `Records.labels` will be asked for. Their cells are never read as decimals.
     """
     with reading(path := Path(path)):
         head = read_head(path)
         return _read(path, head, find_header(path, head, required, optional or {}), labels)
 
 
-def read_grid(path: str | Path, labels: Aliases, vector: bool = False) -> Table:
+def read_grid(path: str | Path, labels: Aliases, vector: bool = False) -> Records:
     """A block of numbers with an optional header, which may name the `labels` columns.
 
     `vector` says that one column or one row is expected, which settles what 0,5 means.

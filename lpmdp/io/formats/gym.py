@@ -66,7 +66,7 @@ def from_gymnasium(env_or_id: Any) -> ModelData:
         raise InputError(f"{type(env).__name__} has no transition table P, as toy-text environments have")
     if getattr(env, "fickle_passenger", False):
         raise InputError("Taxi's table P leaves out the fickle passenger; use fickle_passenger=False")
-    states, actions, successors, odds, rewards = np.array(rows, dtype=float).T
+    states, actions, successors, probabilities, rewards = np.array(rows, dtype=float).T
     n_states = len(env.P)
     coordinates, start = _coordinates(env, n_states), getattr(env, "initial_state_distrib", None)
     start = np.ones(n_states) if start is None else as_vector("initial_state_distrib", start, n_states)
@@ -75,5 +75,5 @@ def from_gymnasium(env_or_id: Any) -> ModelData:
         labels, start = with_end_label(labels), np.append(start, 0.0)
         coordinates = np.vstack([coordinates, np.full(coordinates.shape[1], np.nan)])
     states, actions, successors = (column.astype(np.int64) for column in (states, actions, successors))
-    data = from_rows(states, actions, successors, odds, rewards, labels, range(actions.max() + 1))
+    data = from_rows(states, actions, successors, probabilities, rewards, labels, range(actions.max() + 1))
     return replace(data, start=start, coordinates=coordinates)

@@ -7,7 +7,7 @@ import numpy as np
 from lpmdp._arguments.limits import check_size
 from lpmdp._model_data import Labels
 from lpmdp.errors import InputError
-from lpmdp.io.formats.delimited import Table, read_table
+from lpmdp.io.formats.delimited import Records, read_table
 from lpmdp.io.formats.dialects import find_header, read_head, reading
 from lpmdp.io.formats.model_table import OPTIONAL as MODEL_OPTIONAL
 from lpmdp.io.formats.model_table import REQUIRED as MODEL_REQUIRED
@@ -35,14 +35,14 @@ def is_log(path: Path) -> bool:
         return False
 
 
-def read_log(path: Path) -> Table:
+def read_log(path: Path) -> Records:
     """The rows of a log. Other columns, such as an episode or a time, are left alone."""
     table = read_table(path, REQUIRED, OPTIONAL, labels=("state", "action", "next_state"))
     check_size("samples", len(table), str(path))
     return table
 
 
-def coded(table: Table, names: tuple[str, ...], match_case: bool | None) -> tuple[Labels, list[Indices]]:
+def coded(table: Records, names: tuple[str, ...], match_case: bool | None) -> tuple[Labels, list[Indices]]:
     """Labels and codes. Nothing in a log shows whether Low and low are one label, so the caller must say."""
     labels, codes = table.labels(*names, exact=bool(match_case))
     if match_case is None and len((exact := table.labels(*names, exact=True))[0]) > len(labels):
@@ -55,9 +55,9 @@ def coded(table: Table, names: tuple[str, ...], match_case: bool | None) -> tupl
     return labels, codes
 
 
-def sample_rows(table: Table, pairs: Indices) -> Indices:
+def sample_rows(table: Records, pairs: Indices) -> Indices:
     """The row of each sample. A column of counts repeats rows; a model's table is refused."""
-    if "probability" in table:  # a log may hold the odds of the action taken, which do not sum to 1
+    if "probability" in table:  # a log may hold the probabilities of the action taken, which do not sum to 1
         totals = np.bincount(np.unique(pairs, return_inverse=True)[1], table.numbers("probability"))
         if np.abs(totals - 1).max() < 1e-3:
             raise InputError(

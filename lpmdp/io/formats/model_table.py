@@ -12,7 +12,7 @@ from lpmdp._arguments.limits import check_size
 from lpmdp._model_data import Labels, ModelData, from_rows, with_end_label
 from lpmdp.errors import InputError
 from lpmdp.io.formats.cells import label_key, parse_label, whole_number
-from lpmdp.io.formats.delimited import PAIR_COLUMNS, Table, read_table
+from lpmdp.io.formats.delimited import PAIR_COLUMNS, Records, read_table
 from lpmdp.io.formats.dialects import ENCODING
 from lpmdp.typing import Array, Indices
 
@@ -55,7 +55,7 @@ def _rows_sum_to_one(data: ModelData) -> bool:
     return bool(np.abs(data.successors @ np.ones(data.successors.shape[1]) - 1).max() < 1e-3)
 
 
-def _one_outcome(table: Table, outcome: Any) -> Table:
+def _one_outcome(table: Records, outcome: Any) -> Records:
     if "outcome" not in table:
         if outcome is not None:
             raise InputError(
@@ -73,7 +73,7 @@ def _one_outcome(table: Table, outcome: Any) -> Table:
     return table.take(codes == keys.index(label_key(outcome)))
 
 
-def _gathered(table: Table, name: str, owners: Indices, count: int) -> Array:
+def _gathered(table: Records, name: str, owners: Indices, count: int) -> Array:
     """One value an owner, from a column that gives it in any of the owner's rows. NaN where none does."""
     column, values = table.numbers(name, finite=False), np.full(count, np.nan)
     given = np.flatnonzero(~np.isnan(column))[::-1]
@@ -82,14 +82,14 @@ def _gathered(table: Table, name: str, owners: Indices, count: int) -> Array:
     return values
 
 
-def _setting(table: Table, name: str) -> float | None:
+def _setting(table: Records, name: str) -> float | None:
     if name not in table:
         return None
     value = float(_gathered(table, name, np.zeros(len(table), dtype=int), 1)[0])
     return None if np.isnan(value) else value
 
 
-def _coded(table: Table, names: tuple[str, ...], exact: bool) -> tuple[Labels, list[Indices]]:
+def _coded(table: Records, names: tuple[str, ...], exact: bool) -> tuple[Labels, list[Indices]]:
     """Labels and codes, in the order that the file states if it states one."""
     labels, codes = table.labels(*names, exact=exact)
     if "lpmdp_format" in table:
@@ -100,11 +100,11 @@ def _coded(table: Table, names: tuple[str, ...], exact: bool) -> tuple[Labels, l
     return labels, codes
 
 
-def _model(table: Table, exact: bool) -> ModelData:
+def _model(table: Records, exact: bool) -> ModelData:
     state_labels, (states, next_states) = _coded(table, ("state", "next_state"), exact)
     action_labels, (actions,) = _coded(table, ("action",), exact)
-    odds, rewards = table.numbers("probability"), table.numbers("reward", finite=False)
-    table.refuse("probability", (odds < 0) | (odds > 1.001), "it must be between 0 and 1")
+    probabilities, rewards = table.numbers("probability"), table.numbers("reward", finite=False)
+    table.refuse("probability", (probabilities < 0) | (probabilities > 1.001), "it must be between 0 and 1")
     table.refuse("reward", ~(rewards < np.inf), "it must be a finite number, or -inf if unavailable")
     if "terminal" in table:
         # A state without rows absorbs already. Any other would go on paying after the end.
@@ -115,7 +115,7 @@ def _model(table: Table, exact: bool) -> ModelData:
     elif len(ends := np.flatnonzero(np.bincount(states, minlength=len(state_labels)) == 0)):
         named = ", ".join(repr(state_labels[end]) for end in ends[:3]) + ", ..." * (len(ends) > 3)
         _LOG.warning("%s: a state with no rows ends the episode, at reward 0: %s", table.path, named)
-    rows = [states, actions, next_states, odds, rewards]
+    rows = [states, actions, next_states, probabilities, rewards]
     if (barred := rewards == -np.inf).any():
         pairs = states * len(action_labels) + actions
         kept = ~np.isin(pairs, pairs[barred])
@@ -125,7 +125,7 @@ def _model(table: Table, exact: bool) -> ModelData:
     return replace(from_rows(*columns), **_by_state(table, states, len(state_labels)))
 
 
-def _by_state(table: Table, states: Indices, count: int) -> dict[str, Any]:
+def _by_state(table: Records, states: Indices, count: int) -> dict[str, Any]:
     fields = {}
     if "start" in table:
         fields["start"] = np.nan_to_num(_gathered(table, "start", states, count), posinf=np.inf)

@@ -12,10 +12,14 @@ from collections.abc import Callable
 import cvxpy as cp
 import numpy as np
 
-from lpmdp.solvers.conic import solver as convex
+from lpmdp.solvers.conic import expressions, solver
 from lpmdp.solvers.descent.smooth_norm import Norm, Point
+from lpmdp.solvers.projection.projector import project
+from lpmdp.solvers.residual.methods import newton
 from lpmdp.solvers.residual.methods.convex_concave import scaled_problem
+from lpmdp.solvers.residual.multistart import Run
 from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.residual.task import Answer, Task
 from lpmdp.typing import Array
 
 _SOLVER_ACCURACY = 1e-7  # relative to the first incumbent's residual
@@ -51,7 +55,9 @@ class Relaxation:
         )
         # The value is read from a variable, since CVXPY's own evaluation of a large p overflows.
         bound = cp.Variable()
-        norms = (convex.norm_expression(residual, p, form.power_cones) for form in convex.norm_forms(p))
+        norms = (
+            expressions.norm_expression(residual, p, form.power_cones) for form in expressions.norm_forms(p)
+        )
         self.programs = [cp.Problem(cp.Minimize(bound), [*constraints, size <= bound]) for size in norms]
         at_centre = self._gaps_at(advantage)
         self.first_box = at_centre - reach, at_centre + reach
@@ -75,12 +81,12 @@ class Relaxation:
         self.slope.value = (self.softplus(high) - self.softplus(low)) / np.maximum(high - low, 1e-300)
         self.offset.value = self.softplus(low) - self.slope.value * low
         rough = None
-        for program, settings in zip(self.programs, ({}, convex.CAUTIOUS), strict=True):
-            outcome = convex.run(program, **settings)
-            if outcome in (convex.Outcome.SOLVED, convex.Outcome.INFEASIBLE):
+        for program, settings in zip(self.programs, ({}, solver.CAUTIOUS), strict=True):
+            status = solver.run(program, **settings)
+            if status in (solver.Status.SOLVED, solver.Status.INFEASIBLE):
                 return float(program.value) - _SOLVER_ACCURACY
             # Clarabel calls an answer almost solved at a gap of 5e-5 and an infeasibility of 1e-4.
-            rough = float(program.value) * (1 - 1e-3) - 1e-3 if outcome is convex.Outcome.INACCURATE else None
+            rough = float(program.value) * (1 - 1e-3) - 1e-3 if status is solver.Status.INACCURATE else None
         return rough
 
     def cut(self, low: Array, high: Array, solved: bool) -> tuple[int, float]:
@@ -133,3 +139,24 @@ def branch_and_bound(
         heapq.heappush(boxes, (bound, next(order), right_low, high))
     lower = min(settled, boxes[0][0] if boxes else np.inf)
     return best, float(min(lower * centre.value, best.value)), bool(lower >= threshold())
+
+
+def minimize(task: Task) -> Answer:
+    """Run the method, with Newton's answer as the first incumbent."""
+    problem, function, run = task.problem, task.coordinates.function, newton.best_run(task)
+    if not problem.mdp.has_choices:  # the residual is linear, so its least norm is a projection's distance
+        slopes = function.jacobian(function.basis)
+        bound = project(-function.mdp.rewards, slopes, problem.p, problem.weights).lower_bound
+        allowed = task.gap * run.point.value + 100 * function.noise(run.point)
+        return task.answer(run._replace(converged=run.point.value - bound <= allowed), bound)
+    history = list(run.history)
+
+    def polish(x: Array) -> Point:
+        point = newton.polish(task, x).point
+        history.append(point.value)
+        return point
+
+    best, lower, closed = branch_and_bound(
+        function, Norm(problem.p), run.point, polish, task.gap, task.time_limit
+    )
+    return task.answer(Run(best, closed, history), lower)

@@ -5,14 +5,18 @@ above both the residual and minus its tangent is a convex program that never rai
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 
 from lpmdp._bellman.backups import policy_average
-from lpmdp.solvers.conic import solver as convex
+from lpmdp.solvers.conic import expressions, solver
 from lpmdp.solvers.descent.smooth_norm import Norm, Point, Recorder
+from lpmdp.solvers.residual.methods import newton
 from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.residual.starts import StartRule, is_convex
+from lpmdp.solvers.residual.task import Answer, Task
 from lpmdp.typing import Array
 
 
@@ -48,14 +52,15 @@ def _step(function: BellmanResidual, norm: Norm, point: Point) -> Point:
     ceiling, values = cp.Variable(mdp.n_pairs), cp.Variable(mdp.n_states)
     q = model.advantage.clip(min=-1e3 * (1 + model.temperature)) + model.change
     constraints = [
-        *convex.above_maximum(mdp, values, q, model.temperature),
+        *expressions.above_maximum(mdp, values, q, model.temperature),
         ceiling >= model.residual_with(function, values),
         ceiling >= -model.residual_with(function, means @ model.step),
     ]
-    for form in convex.norm_forms(norm.p):
-        objective = convex.norm_expression(cp.multiply(function.scale, ceiling), norm.p, form.power_cones)
-        settings = convex.FIRM
-        if convex.run(cp.Problem(cp.Minimize(objective), constraints), **settings).has_point:
+    for form in expressions.norm_forms(norm.p):
+        objective = expressions.norm_expression(
+            cp.multiply(function.scale, ceiling), norm.p, form.power_cones
+        )
+        if solver.run(cp.Problem(cp.Minimize(objective), constraints), **solver.ACCURATE).has_point:
             trial = norm.at(function, point.x + model.stretch * model.step.value)
             if trial.value <= point.value * (1 + 1e-6):
                 return trial
@@ -75,3 +80,13 @@ def convex_concave_descent(
         if trial.value >= previous * (1 - 1e-9):
             return point, math.isfinite(trial.value) or point.value <= 1e4 * function.noise(point)
     return point, False
+
+
+def minimize(task: Task) -> Answer:
+    """Run the method."""
+    runs = task.multistart(partial(convex_concave_descent, steps=task.max_iterations))
+    if task.theta0 is None and task.starts is None and task.problem.p in (1, math.inf):
+        # Each step is a convex program, so the cheaper method looks for the basin.
+        return task.answer(runs.direct(newton.best_run(task).point.x, runs.descent))
+    starts = task.starting_points(StartRule(1 if is_convex(task.problem.mdp) else 2, fitted=True))
+    return task.answer(min((runs.direct(x, runs.descent) for x in starts), key=lambda run: run.point.value))

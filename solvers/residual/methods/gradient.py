@@ -1,25 +1,20 @@
 """The paper's Algorithm 1: normalised gradient descent."""
 
+import itertools
 import math
-from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from lpmdp._arguments.checks import as_positive
-from lpmdp._numerics.matrices import sup
+from lpmdp._numerics.matrices import fastest_form, sup
 from lpmdp.solvers.descent.newton import FINAL
 from lpmdp.solvers.descent.smooth_norm import Norm, Point, Recorder
+from lpmdp.solvers.residual.multistart import Multistart
 from lpmdp.solvers.residual.objective import BellmanResidual
-
-Schedule = Callable[[int], float]
-
-
-def as_schedule(step: float | Schedule | None) -> Schedule | None:
-    """A step for each iteration, from a constant or a function."""
-    if step is None or callable(step):
-        return step
-    constant = as_positive("step", step)
-    return lambda _: constant
+from lpmdp.solvers.residual.starts import first_order_rule
+from lpmdp.solvers.residual.task import Answer, Task
+from lpmdp.typing import Schedule
 
 
 def _normaliser(function: BellmanResidual, norm: Norm, point: Point) -> float:
@@ -71,3 +66,20 @@ def gradient_descent(
         point, gradient = trial, new_gradient
         record(point)
     return point, final and function.is_stationary(norm, point)
+
+
+def minimize(task: Task) -> Answer:
+    """Run the method. It works on theta itself and not in conditioned coordinates, as the paper does."""
+    coordinates, callback, steps = task.coordinates, task.callback, task.max_iterations
+    function = replace(coordinates.function, basis=fastest_form(task.problem.features))
+    watch = callback and (lambda offset: callback(coordinates.theta_at_offset(offset)))
+    runs = Multistart(function, task.problem.p, partial(gradient_descent, steps=steps), watch)
+    first = coordinates.offset_of(task.theta0)
+    if task.schedule:
+        run = runs.direct(first, partial(scheduled_descent, steps=steps, schedule=task.schedule))
+    elif task.is_local:
+        run = runs.direct(first, partial(runs.descent, tolerance=FINAL))
+    else:
+        others = itertools.islice(task.starting_points(first_order_rule(task.problem.mdp)), 1, None)
+        run = runs.best_of(itertools.chain([first], map(coordinates.span.theta_for, others)))
+    return Answer(coordinates.theta_at_offset(run.point.x), run.converged, run.history)

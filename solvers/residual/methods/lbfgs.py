@@ -1,6 +1,7 @@
 """SciPy's L-BFGS-B on the scaled norm. On the sum of p-th powers it would report success without moving."""
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy import optimize
@@ -8,6 +9,8 @@ from scipy import optimize
 from lpmdp.solvers.descent.newton import FINAL
 from lpmdp.solvers.descent.smooth_norm import Norm, Point, Recorder
 from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.residual.starts import first_order_rule
+from lpmdp.solvers.residual.task import Answer, Task
 from lpmdp.typing import Array
 
 
@@ -53,3 +56,11 @@ def lbfgs_descent(
         if not final or point.value > previous * (1 - 1e-12):
             break
     return point, final and function.is_stationary(norm, point)
+
+
+def minimize(task: Task) -> Answer:
+    """Run the method: on J_p itself from a given start, and otherwise along the path of norms."""
+    runs = task.multistart(partial(lbfgs_descent, steps=task.max_iterations))
+    if task.is_local:
+        return task.answer(runs.direct(task.first_start, partial(runs.descent, tolerance=FINAL)))
+    return task.answer(runs.best_of(task.starting_points(first_order_rule(task.problem.mdp))))

@@ -11,6 +11,7 @@ from sklearn.linear_model import LinearRegression, SGDRegressor
 from sklearn.neural_network import MLPRegressor
 
 from lpmdp import MDP, ConvergenceWarning, InputError, Transitions, examples, features, sampling
+from lpmdp._alignment import as_pair_vector
 from lpmdp.bellman import bellman_operator
 from lpmdp.solvers import (
     estimate_mdp,
@@ -205,7 +206,7 @@ def test_updates_match_the_textbook_loop(policy):
         q[s, a] += (r + 0.7 * ahead - q[s, a]) / (1 + 0.3 * seen[s, a])
         seen[s, a] += 1
     found = q_learning(DATA, 0.7, policy=policy, passes=2, q0=np.zeros(MODEL.n_pairs))
-    assert found.q == pytest.approx(MODEL.by_pair("q", q))
+    assert found.q == pytest.approx(as_pair_vector(MODEL, "q", q))
 
 
 @pytest.mark.parametrize(

@@ -71,11 +71,11 @@ def test_against_quantecon(form):
     from quantecon.markov import DiscreteDP
 
     rng = np.random.default_rng(0)
-    odds, rewards = rng.dirichlet(np.full(30, 0.1), (30, 3)), rng.normal(size=(30, 3))
+    probabilities, rewards = rng.dirichlet(np.full(30, 0.1), (30, 3)), rng.normal(size=(30, 3))
     rewards[::4, 1] = -np.inf
     states, actions = np.isfinite(rewards).nonzero()
-    pairs = rewards[states, actions], sparse.csr_matrix(odds[states, actions]), 0.97, states, actions
-    program = DiscreteDP(rewards, odds, 0.97) if form == "product" else DiscreteDP(*pairs)
+    pairs = rewards[states, actions], sparse.csr_matrix(probabilities[states, actions]), 0.97, states, actions
+    program = DiscreteDP(rewards, probabilities, 0.97) if form == "product" else DiscreteDP(*pairs)
     expected, found = program.solve("policy_iteration"), solve(MDP.from_quantecon(program))
     assert_allclose(found.v, expected.v, rtol=1e-12)
     assert found.greedy.tolist() == expected.sigma.tolist()
@@ -92,7 +92,11 @@ def precise_q(mdp, temperature, guess):
             gap = q[2 * state + 1] - q[2 * state]
             first = 1 / (1 + mpmath.exp(gap / temperature)) if temperature else int(gap <= 0)
             policy[state, 2 * state], policy[state, 2 * state + 1] = first, 1 - first
-            bonus[state] = -temperature * sum(odds * mpmath.log(odds) for odds in (first, 1 - first) if odds)
+            bonus[state] = -temperature * sum(
+                probabilities * mpmath.log(probabilities)
+                for probabilities in (first, 1 - first)
+                if probabilities
+            )
         q = rewards + ahead * mpmath.lu_solve(
             mpmath.eye(mdp.n_states) - policy * ahead, policy * rewards + bonus
         )

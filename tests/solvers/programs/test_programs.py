@@ -17,7 +17,7 @@ from lpmdp.solvers import (
     project,
     solve,
 )
-from lpmdp.solvers.conic import solver as convex
+from lpmdp.solvers.conic import solver
 from tests.random_problems import random_problem, with_constant
 
 
@@ -53,8 +53,8 @@ def test_approximate_program_agrees_with_highs():
 
 @pytest.mark.parametrize("program", [approximate_program, lambda problem: exact_program(problem.mdp, 1)])
 def test_a_solver_that_stops_early_is_not_believed(monkeypatch, program):
-    run = convex.run
-    monkeypatch.setattr(convex, "run", lambda stated, **_: run(stated, max_iter=2))
+    run = solver.run
+    monkeypatch.setattr(solver, "run", lambda stated, **_: run(stated, max_iter=2))
     with pytest.raises(NumericalError, match="could not solve"):
         program(with_constant(24))
 

@@ -10,9 +10,8 @@ from scipy import optimize, sparse
 from lpmdp import NumericalError
 from lpmdp._numerics.norms import conjugate, norm
 from lpmdp.solvers import Projector, project
-from lpmdp.solvers.conic import solver as convex
-from lpmdp.solvers.projection import blockwise
-from lpmdp.solvers.projection import working_set as conic
+from lpmdp.solvers.conic import solver
+from lpmdp.solvers.projection import blockwise, working_set
 
 both = pytest.mark.parametrize("method", ["cvxpy", "newton"])
 EXPONENTS = [1, 1.0001, 1.1, 1.5, 2, math.pi, 8, 80, 1500, 5000, 3e4, 1e8, math.inf]
@@ -168,12 +167,12 @@ def test_cvxpy_finds_the_optimum_from_a_wrong_scout(p):
     rng = np.random.default_rng(0)
     basis, target = np.linalg.qr(rng.standard_normal((400, 4)))[0], rng.uniform(-1, 1, 400)
     best = project(target, basis, p, method="newton").theta
-    found = conic.solve_conic(basis, target, p, best + 0.5)
+    found = working_set.solve_conic(basis, target, p, best + 0.5)
     assert norm(basis @ found - target, p) == pytest.approx(norm(basis @ best - target, p), rel=2e-6)
 
 
 def test_a_failed_solver_is_not_passed_off_as_cvxpy(monkeypatch):
-    monkeypatch.setattr(convex, "run", lambda *_, **__: convex.Outcome.FAILED)
+    monkeypatch.setattr(solver, "run", lambda *_, **__: solver.Status.FAILED)
     arguments = [0, 1, 5], [[1, 0], [1, 1], [1, 2]], 4
     assert project(*arguments).method == "newton"
     with pytest.raises(NumericalError, match="CVXPY could not"):
@@ -182,7 +181,7 @@ def test_a_failed_solver_is_not_passed_off_as_cvxpy(monkeypatch):
 
 def test_an_open_gap_raises_with_the_partial_result(monkeypatch):
     monkeypatch.setattr(
-        blockwise, "fit_coupled", lambda basis, target, *_: blockwise.Fit(np.zeros(2), -target)
+        blockwise, "fit_coupled", lambda basis, target, *_: blockwise.BlockFit(np.zeros(2), -target)
     )
     with pytest.raises(NumericalError, match="only be proven") as caught:
         project([0, 1, 5, 2], [[1, 0], [1, 1], [1, 2], [1, 3]], 4, method="newton")

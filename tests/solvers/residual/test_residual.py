@@ -199,7 +199,7 @@ def test_global_solver_out_of_time_gives_an_honest_gap():
 @pytest.mark.parametrize(
     ("p", "arguments", "words"),
     [
-        (1, {"method": "lbfgs"}, "use 'cvxpy'"),
+        (1, {"method": "lbfgs"}, "use 'newton' or 'cvxpy'"),
         (2, {"step": 0.1}, "for method 'gradient'"),
         (2, {"theta0": [1]}, "6 numbers"),
         (2, {"starts": 0}, "starts"),

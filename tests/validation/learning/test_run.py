@@ -6,9 +6,9 @@ import pytest
 
 from lpmdp import MDP, InputError, examples, features, guarantees, sampling
 from lpmdp.solvers import policy_loss
+from lpmdp.validation import judge_failure_rate, learn, learn_from_log
 from lpmdp.validation.cli import main
-from lpmdp.validation.learning.methods import EVALUATORS
-from lpmdp.validation.learning.run import METHODS, judge_failure_rate, learn, learn_from_log
+from lpmdp.validation.learning.methods import EVALUATORS, LEARNERS
 from tests.validation.learning.checks.random_models import random_mdp
 
 MODEL = random_mdp(0, states=6, actions=3, discount=0.7, rewards=(-10, 30))
@@ -31,7 +31,7 @@ def optimum():
     return MODEL.start @ v
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", LEARNERS)
 @pytest.mark.parametrize("data", ["generative", "offline", "online"])
 def test_every_method_reports_its_policy_s_true_loss(method, data):
     report = learn(MODEL, method, 200, features=PHI, data=data, noise=2, iterations=8)
@@ -126,7 +126,6 @@ def test_divergence_and_unused_options_are_said():
     "method, options, message",
     [
         ("sarsa", {}, "method must be one of"),
-        ("fqi", {"rounds": 3}, "not 'rounds'"),
         ("linear-model", {}, "needs features"),
         ("fqi", {"delta": 1}, "delta"),
         ("fqi", {"regressor": "forest"}, "kernel, neural"),

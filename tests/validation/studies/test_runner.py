@@ -15,7 +15,7 @@ import pytest
 from lpmdp import examples
 from lpmdp.validation import read_results, replay, run_study, verify
 from lpmdp.validation.certificates import truth
-from lpmdp.validation.studies import rows as jobs
+from lpmdp.validation.studies import rows as study_rows
 from lpmdp.validation.studies.plan import Plan
 from lpmdp.validation.studies.runner import run_jobs
 from lpmdp.validation.studies.store import open_store
@@ -225,10 +225,10 @@ def test_a_study_as_people_save_it(tmp_path):
 
 
 def test_a_failure_is_a_row_and_an_exit_status(lpmdp, monkeypatch):
-    def flaky(problem, *arguments, certify=jobs.certify, **options):
+    def flaky(problem, *arguments, certify=study_rows.certify, **options):
         return certify(problem, *arguments, **options) if problem.p == 2 else 1 / 0
 
-    monkeypatch.setattr(jobs, "certify", flaky)
+    monkeypatch.setattr(study_rows, "certify", flaky)
     Path("s.toml").write_text(TEXT.replace("instances = 12", "instances = 1"))
     result = lpmdp("batch", "s.toml", "--out", "out", "--workers", 1)
     assert (result.status, "in 8 certificates" in result.out, "failed: 4" in result.out) == (3, True, True)

@@ -138,8 +138,8 @@ class Enclosures:
             return (1 + self.discount) * self.horizon
         inflow = [arb(0)] * self.file.transitions.width
         for weight, row in zip(self.weights, self.transitions, strict=True):
-            for state, odds in row:
-                inflow[state] += weight * odds
+            for state, probabilities in row:
+                inflow[state] += weight * probabilities
         kappa = largest(inflow[s] / w for s, w in zip(self.file.pair_states, self.weights, strict=True))
         kappa = (kappa + arb(2) ** -100).upper()  # a little larger is still valid, and is surely above 1
         rate, spread = self.discount * kappa**self.root, -largest(-weight for weight in self.weights)

@@ -11,7 +11,7 @@ from lpmdp._arguments.limits import check_size
 from lpmdp.validation.certificates.proof.balls import EPS, Ball, Enclosures, largest, norm
 from lpmdp.validation.certificates.proof.schema import CertificateFile
 
-Row = list[tuple[int, Ball]]
+SparseRow = list[tuple[int, Ball]]
 
 
 class _Group(NamedTuple):
@@ -42,12 +42,12 @@ def _groups(file: CertificateFile) -> list[_Group]:
     return [group for group in groups if group.rows and (group.kept or group.dropped)]
 
 
-def _restricted(rows: list[Row], columns: list[int]) -> list[Row]:
+def _restricted(rows: list[SparseRow], columns: list[int]) -> list[SparseRow]:
     position = {column: index for index, column in enumerate(columns)}
     return [[(position[column], x) for column, x in row if column in position] for row in rows]
 
 
-def _products(left: list[Row], right: list[Row], shape: tuple[int, int]) -> Any:
+def _products(left: list[SparseRow], right: list[SparseRow], shape: tuple[int, int]) -> Any:
     """left' right, for two matrices given by their rows."""
     check_size("coupled features", 5 * max(shape), "a proof, which counts each feature five times")
     sums: dict[tuple[int, int], Ball] = defaultdict(arb)
@@ -58,7 +58,7 @@ def _products(left: list[Row], right: list[Row], shape: tuple[int, int]) -> Any:
     return arb_mat(*shape, [sums[j, k] for j in range(shape[0]) for k in range(shape[1])])
 
 
-def _dependence(rows: list[Row], group: _Group) -> Dependence:
+def _dependence(rows: list[SparseRow], group: _Group) -> Dependence:
     """With each column scaled to a largest entry of 1, and each row judged at its own size."""
     units: dict[int, Ball] = defaultdict(arb)
     for column, x in (entry for row in rows for entry in row):
@@ -95,7 +95,7 @@ class DualBound:
                 found.append(_dependence(rows, group))
         self.dependence = Dependence(*map(largest, zip(*found, strict=True)))
 
-    def _make_feasible(self, indices: list[int], rows: list[Row], width: int) -> None:
+    def _make_feasible(self, indices: list[int], rows: list[SparseRow], width: int) -> None:
         """Take from u its orthogonal projection on these columns of A = diag(w^(1/p)) Phi."""
         rows = [[(j, self.exact.scale[i] * x) for j, x in row] for i, row in zip(indices, rows, strict=True)]
         moments = _products(rows, [[(0, self.dual[i])] for i in indices], (width, 1))

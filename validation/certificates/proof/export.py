@@ -45,7 +45,7 @@ def _claims(certificate: Any) -> dict[str, Any]:
 
 
 def write_certificate(certificate: Any, path: Path) -> None:
-    """One line for each field of `CertificateFile`, the claims first."""
+    """Write the fields of `CertificateFile`, with the claims first."""
     problem, mdp = certificate.problem, certificate.problem.mdp
     fields = {
         "format": FORMAT,
@@ -67,9 +67,7 @@ def write_certificate(certificate: Any, path: Path) -> None:
         "transitions": _rows(mdp.successors),
         "features": _rows(problem.features),
     }
-    lines = (
-        f'"{name}": {json.dumps(value, default=lambda array: array.tolist())}'
-        for name, value in fields.items()
-    )
     with replacing(path) as temporary:
-        temporary.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+        temporary.write_text(
+            json.dumps(fields, default=lambda array: array.tolist()) + "\n", encoding="utf-8"
+        )

@@ -10,7 +10,7 @@ from lpmdp.validation.certificates.proof.dual import DualBound
 from lpmdp.validation.certificates.proof.outcomes import INCONCLUSIVE, PROVED, REFUTED, Finding, weakest
 from lpmdp.validation.certificates.proof.schema import CertificateFile
 
-# A limit that `certify` applies in floats is doubled here, so that rounding cannot set the two at odds.
+# A limit that `certify` applies in floats is doubled here, so that rounding cannot make them disagree.
 _FEW_ROUNDINGS, _FAR_FROM_DEPENDENT = 64, 2e6
 _RATE_ROUNDING = 1e-13
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lpmdp import guarantees
+from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import require
 from lpmdp._bellman.backups import backup, policy_values
 from lpmdp._numerics.intervals import Interval
@@ -14,11 +15,11 @@ from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
 from lpmdp.solvers.planning.evaluation import evaluate_policy
-from lpmdp.solvers.planning.finite_horizon import evaluate_finite_horizon
+from lpmdp.solvers.planning.finite_horizon import as_stages, evaluate_finite_horizon
 from lpmdp.typing import Array
 from lpmdp.validation.learning.checks.models import model_error, require_comparable
 from lpmdp.validation.learning.checks.sides import (
-    Findings,
+    CheckGroup,
     Visits,
     as_numbers,
     at_most,
@@ -30,7 +31,7 @@ from lpmdp.validation.learning.checks.sides import (
 )
 
 
-def check_policy_difference(mdp: MDP, policy: Any, other: Any) -> Findings:
+def check_policy_difference(mdp: MDP, policy: Any, other: Any) -> CheckGroup:
     """Lemma 4.1: J(other) - J(policy) = <d^other, Q^policy - V^policy>.
 
     >>> check_policy_difference(MDP([[[1], [1]]], [[3, 1]], 0.5), [1], [0])["Lemma 4.1"].value
@@ -43,14 +44,15 @@ def check_policy_difference(mdp: MDP, policy: Any, other: Any) -> Findings:
     )
     terms = as_numbers(mdp, {"J(other)": after, "J(policy)": before, "advantage": advantage})
     statement = "J(other) - J(policy) = <d^other, Q - V>"
-    return Findings(
+    return CheckGroup(
         "Two policies", terms, (identity(mdp, "Lemma 4.1", statement, minus(after, before), advantage),)
     )
 
 
-def check_model_difference(mdp: MDP, estimate: MDP, policy: Any) -> Findings:
+def check_model_difference(mdp: MDP, estimate: MDP, policy: Any) -> CheckGroup:
     """Lemma 4.2: J(pi, Mhat) - J(pi, M) = <d^pi_Mhat, (Rhat - R) + discount (Phat - P) V^pi_M>."""
     require_comparable(mdp, estimate)
+    policy = mdp.policy_table(as_policy(mdp, policy))
     values, visits = evaluate_policy(mdp, policy), Visits(estimate, policy)
     true, estimated = start_value(mdp, values), start_value(estimate, evaluate_policy(estimate, policy))
     error = 2 * values.error_bound + rounding(mdp, values.v) + rounding(estimate, values.v)
@@ -59,7 +61,7 @@ def check_model_difference(mdp: MDP, estimate: MDP, policy: Any) -> Findings:
     terms = {"J(Mhat)": estimated, "J(M)": true, "rewards": rewards, "transitions": moves}
     statement = "J(Mhat) - J(M) = rewards + transitions"
     check = identity(mdp, "Lemma 4.2", statement, minus(estimated, true), rewards.plus(moves))
-    return Findings("One policy on two models", as_numbers(mdp, terms), (check,))
+    return CheckGroup("One policy on two models", as_numbers(mdp, terms), (check,))
 
 
 def check_finite_difference(
@@ -67,11 +69,12 @@ def check_finite_difference(
     estimates: MDP | Sequence[MDP],
     policies: Sequence[Any],
     horizon: int | None = None,
-) -> Findings:
+) -> CheckGroup:
     """Lemma 4.3: J(Mhat) - J(M) = sum_t <dhat_t, (Rhat_t - R_t) + (Phat_t - P_t) V_{t+1}>, and its size."""
-    true, estimated = (evaluate_finite_horizon(m, policies, horizon) for m in (models, estimates))
-    if (steps := len(true.stages)) != len(estimated.stages):
-        raise InputError(f"there are {steps} models, but {len(estimated.stages)} estimates")
+    true = evaluate_finite_horizon(models, policies, horizon)
+    if (steps := len(true.stages)) != (count := len(as_stages(estimates, horizon))):
+        raise InputError(f"there are {steps} models, but {count} estimates")
+    estimated = evaluate_finite_horizon(estimates, true.policies, horizon)
     stages = list(zip(true.stages, estimated.stages, strict=True))
     errors = [model_error(*both) for both in dict.fromkeys(stages)]
     require_comparable(*stages[0], discounted=False)
@@ -81,7 +84,7 @@ def check_finite_difference(
         terms[f"rewards, step {t + 1}"] = float(mass @ (estimate.rewards - model.rewards))
         terms[f"transitions, step {t + 1}"] = float(mass @ (estimate.kernel @ ahead - model.kernel @ ahead))
         errors_by_pair = rounding(model, true.v[t : t + 2]) + rounding(estimate, estimated.v[t : t + 2])
-        noise += 4 * sup(policy_values(model, true.odds[t], errors_by_pair))
+        noise += 4 * sup(policy_values(model, true.probabilities[t], errors_by_pair))
     gap = Interval.around(estimated.start_value - true.start_value, noise)
     worst = guarantees.ModelError(*map(max, zip(*errors, strict=True)))
     bound = guarantees.finite_simulation_bound(
@@ -96,28 +99,35 @@ def check_finite_difference(
             mdp, "finite simulation", "|J(Mhat) - J(M)| <= H eR + eP span(R) H (H - 1) / 4", size(gap), bound
         ),
     )
-    return Findings("One policy on two models, over a finite horizon", terms, checks)
+    return CheckGroup("One policy on two models, over a finite horizon", terms, checks)
 
 
-def evaluation_error(mdp: MDP, odds: Array, q: Array) -> Array:
+def evaluation_error(mdp: MDP, probabilities: Array, q: Array) -> Array:
     """e = R + discount P V - Q, where V is the mean of Q under a policy given by pair."""
-    return backup(mdp, policy_values(mdp, odds, q)) - q
+    return backup(mdp, policy_values(mdp, probabilities, q)) - q
 
 
-def check_general_difference(mdp: MDP, policy: Any, other: Any, q: Any) -> Findings:
+def check_general_difference(mdp: MDP, policy: Any, other: Any, q: Any) -> CheckGroup:
     """Theorem 4.4, for any table Q, with V its mean under `other` and e = R + discount P V - Q:
 
     J(policy) - mu.V = <d^policy, Q - V> + <d^policy, e>
     """
-    q, odds, visits = require("mdp", mdp, MDP).by_pair("q", q), as_policy(mdp, other), Visits(mdp, policy)
-    values, noise = policy_values(mdp, odds, q), rounding(mdp, policy_values(mdp, odds, np.abs(q)), q)
+    q, probabilities, visits = (
+        as_pair_vector(require("mdp", mdp, MDP), "q", q),
+        as_policy(mdp, other),
+        Visits(mdp, policy),
+    )
+    values, noise = (
+        policy_values(mdp, probabilities, q),
+        rounding(mdp, policy_values(mdp, probabilities, np.abs(q)), q),
+    )
     true, claimed = (
         start_value(mdp, evaluate_policy(mdp, policy)),
-        Interval.around(float(mdp.start @ values), sup(policy_values(mdp, odds, noise))),
+        Interval.around(float(mdp.start @ values), sup(policy_values(mdp, probabilities, noise))),
     )
     advantage = visits.total(q - values[mdp.pair_states], noise)
-    error = visits.total(evaluation_error(mdp, odds, q), noise)
+    error = visits.total(evaluation_error(mdp, probabilities, q), noise)
     terms = {"J(policy)": true, "mu.V": claimed, "advantage": advantage, "error": error}
     statement = "J(policy) - mu.V = advantage + error"
     check = identity(mdp, "Theorem 4.4", statement, minus(true, claimed), advantage.plus(error))
-    return Findings("Two policies and any table of values", as_numbers(mdp, terms), (check,))
+    return CheckGroup("Two policies and any table of values", as_numbers(mdp, terms), (check,))

@@ -10,12 +10,13 @@ from lpmdp._numerics.matrices import EPS, sup
 from lpmdp.errors import InputError
 from lpmdp.guarantees import ModelError
 from lpmdp.mdp import MDP
+from lpmdp.policies import as_policy
 from lpmdp.sampling.samples import require_same_pairs
 from lpmdp.solvers.planning.evaluation import evaluate_policy
 from lpmdp.solvers.planning.optimum import solve
 from lpmdp.validation.learning.checks.chance import on_one_draw
 from lpmdp.validation.learning.checks.sides import (
-    Findings,
+    CheckGroup,
     as_numbers,
     at_most,
     distance,
@@ -43,7 +44,7 @@ def model_error(mdp: MDP, estimate: MDP) -> ModelError:
     return ModelError(sup(estimate.rewards - mdp.rewards), float(rows.max()))
 
 
-def check_simulation(mdp: MDP, estimate: MDP, policy: Any = None) -> Findings:
+def check_simulation(mdp: MDP, estimate: MDP, policy: Any = None) -> CheckGroup:
     """Theorems 4.1 to 4.3 and (4.18), for a policy that is by default the estimate's optimal one.
 
     With Esim = h eR + discount h^2 eP span(R) / 2, gap(pi) = |J(pi, M) - J(pi, Mhat)|, and opt the
@@ -61,7 +62,7 @@ def check_simulation(mdp: MDP, estimate: MDP, policy: Any = None) -> Findings:
     """
     require_comparable(mdp, estimate)
     best, planned, error = solve(mdp), solve(estimate), model_error(mdp, estimate)
-    policy = planned.policy if policy is None else policy
+    policy = planned.policy if policy is None else mdp.policy_table(as_policy(mdp, policy))
     true, estimated = evaluate_policy(mdp, policy), evaluate_policy(estimate, policy)
     optimum, achieved, expected = (start_value(mdp, values) for values in (best, true, estimated))
     loss, opt = loss_range(best, policy), loss_range(planned, policy)
@@ -81,10 +82,10 @@ def check_simulation(mdp: MDP, estimate: MDP, policy: Any = None) -> Findings:
     )
     terms = as_numbers(mdp, {"loss": loss, "gap(pi*)": best_gap, "gap(policy)": own_gap, "opt": opt})
     terms |= {"eR": error.reward, "eP": error.transition, "Esim": bound}
-    return Findings("Planning on an estimated model", terms, checks)
+    return CheckGroup("Planning on an estimated model", terms, checks)
 
 
-def check_radii(mdp: MDP, estimate: MDP, radii: ModelError, delta: float = 0.05) -> Findings:
+def check_radii(mdp: MDP, estimate: MDP, radii: ModelError, delta: float = 0.05) -> CheckGroup:
     """(4.28) and (4.29) on one draw, for radii from `confidence_radii`. A miss is `undecided`."""
     error, delta = model_error(mdp, estimate), guarantees.as_delta(delta)
     noise, radii = EPS * (mdp.branching + 4), guarantees.as_model_error("radii", radii)
@@ -95,4 +96,4 @@ def check_radii(mdp: MDP, estimate: MDP, radii: ModelError, delta: float = 0.05)
         at_most(mdp, "(4.29)", "eP <= its radius", moves, radii.transition),
     )
     terms = {"eR": error.reward, "eP": error.transition}
-    return Findings("Hoeffding's radii", terms, tuple(on_one_draw(check, delta / 2) for check in checks))
+    return CheckGroup("Hoeffding's radii", terms, tuple(on_one_draw(check, delta / 2) for check in checks))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lpmdp import guarantees
+from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import require
 from lpmdp._bellman.backups import backup, policy_values, state_values
 from lpmdp._numerics.intervals import Interval
@@ -22,7 +23,7 @@ from lpmdp.typing import Array
 from lpmdp.validation.learning.checks.chance import on_one_draw
 from lpmdp.validation.learning.checks.models import model_error
 from lpmdp.validation.learning.checks.sides import (
-    Findings,
+    CheckGroup,
     as_numbers,
     at_most,
     distance,
@@ -33,11 +34,11 @@ from lpmdp.validation.learning.checks.sides import (
 from lpmdp.validation.verdicts import Check, Verdict, not_applicable
 
 
-def fixed_point(mdp: MDP, target: Target) -> Solution | Evaluation:
+def true_values(mdp: MDP, target: Target) -> Solution | Evaluation:
     """The true values that a method with this target tries to learn."""
-    if target.odds is None:
+    if target.probabilities is None:
         return solve(mdp, target.temperature)
-    return evaluate_policy(mdp, mdp.policy_table(target.odds), target.temperature)
+    return evaluate_policy(mdp, mdp.policy_table(target.probabilities), target.temperature)
 
 
 class ErrorTrace:
@@ -46,7 +47,7 @@ class ErrorTrace:
     Only the first and last Q are kept. `policy` and `temperature` are those of the iteration.
     """
 
-    def __init__(self, mdp: MDP, policy: Any = None, temperature: float = 0.0) -> None:
+    def __init__(self, mdp: MDP, policy: Any = "optimal", temperature: float = 0.0) -> None:
         self.mdp, self.target = mdp, Target(mdp, policy, temperature)
         self.errors: list[float] = []
         self._ends: list[Array] = []
@@ -54,17 +55,17 @@ class ErrorTrace:
 
     def __call__(self, q: Any) -> None:
         """Take the next iterate, beginning with Q_0."""
-        q = self.mdp.by_pair("q", q)
+        q = as_pair_vector(self.mdp, "q", q)
         if self._ends:
             values = self.target.values(self._ends[-1])
             self.errors.append(sup(q - backup(self.mdp, values)))
             self._noise = max(self._noise, sup(rounding(self.mdp, values, q)))
         self._ends[1:] = [q]
 
-    def findings(self) -> Findings:
+    def findings(self) -> CheckGroup:
         """(4.32) and (4.33): the last iterate's error, against the errors of the rounds."""
         largest, mdp, rounds = self._largest(), self.mdp, len(self.errors)
-        (first, last), truth = self._ends, fixed_point(mdp, self.target)
+        (first, last), truth = self._ends, true_values(mdp, self.target)
         error, noise = distance(last, truth.q, truth.error_bound), mdp.horizon * self._noise
         carried = float(mdp.discount ** np.arange(rounds)[::-1] @ self.errors)
         forgotten = mdp.discount**rounds * sup(first - truth.q)
@@ -81,7 +82,7 @@ class ErrorTrace:
             mdp, {"largest error": largest, "discounted errors": Interval.around(carried, noise)}
         )
         terms["start"] = forgotten
-        return Findings("Error propagation", terms, checks)
+        return CheckGroup("Error propagation", terms, checks)
 
     def check_reused(self, estimate: MDP) -> Check:
         """For tabular rounds on the one sample behind `estimate`: |Err_k| <= eR + discount h B eP / 2."""
@@ -111,8 +112,8 @@ class ErrorTrace:
 
 
 def check_propagation(
-    mdp: MDP, iterates: Iterable[Any], *, policy: Any = None, temperature: float = 0.0
-) -> Findings:
+    mdp: MDP, iterates: Iterable[Any], *, policy: Any = "optimal", temperature: float = 0.0
+) -> CheckGroup:
     """(4.32) and (4.33) for any sequence Q_0, ..., Q_K, with Err_k = Q_k - T Q_{k-1}:
 
         |Q_K - Q*| <= sum_k discount^(K - k) |Err_k| + discount^K |Q_0 - Q*|
@@ -127,12 +128,12 @@ def check_propagation(
     return trace.findings()
 
 
-def check_greedy_loss(mdp: MDP, q: Any, policy: Any = None) -> Findings:
+def check_greedy_loss(mdp: MDP, q: Any, policy: Any = None) -> CheckGroup:
     """max_s (V* - V^policy) <= 2 h |Q - Q*|_inf + h shortfall, by default for the greedy policy of Q.
 
     The shortfall is the most by which the policy's mean of Q is below its maximum: 0 for the greedy one.
     """
-    q = require("mdp", mdp, MDP).by_pair("q", q)
+    q = as_pair_vector(require("mdp", mdp, MDP), "q", q)
     policy = greedy_policy(mdp, q) if policy is None else policy
     best = solve(mdp)
     loss, q_range = loss_range(best, policy, in_any_state=True), distance(q, best.q, best.error_bound)
@@ -142,6 +143,6 @@ def check_greedy_loss(mdp: MDP, q: Any, policy: Any = None) -> Findings:
     bound = guarantees.greedy_loss_bound(mdp.discount, max(q_range.middle, 0.0)) + mdp.horizon * shortfall
     statement = "max (V* - V) <= 2 h |Q - Q*|" + (" + h shortfall" if shortfall else "")
     check = at_most(mdp, "greedy loss", statement, loss, bound, 2 * mdp.horizon * radius(q_range))
-    return Findings(
+    return CheckGroup(
         "The greedy policy", as_numbers(mdp, {"|Q - Q*|": q_range}) | {"shortfall": shortfall}, (check,)
     )

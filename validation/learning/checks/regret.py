@@ -20,7 +20,7 @@ from lpmdp.solvers.planning.optimum import solve
 from lpmdp.typing import Array
 from lpmdp.validation.learning.checks.differences import evaluation_error
 from lpmdp.validation.learning.checks.sides import (
-    Findings,
+    CheckGroup,
     Visits,
     as_numbers,
     at_most,
@@ -34,7 +34,7 @@ from lpmdp.validation.learning.checks.sides import (
 from lpmdp.validation.verdicts import Check, Verdict, not_applicable
 
 
-def check_mirror_descent(gains: Any, step_size: float | None = None) -> Findings:
+def check_mirror_descent(gains: Any, step_size: float | None = None) -> CheckGroup:
     """Theorem 4.5: sum_k q_k.(x* - x_k) <= ln A / alpha + alpha W^2 (K + 1) / 8, for the best x*.
 
     `gains` has a row q_k for each round, and W is the largest span of a row. The default step size makes
@@ -61,7 +61,7 @@ def check_mirror_descent(gains: Any, step_size: float | None = None) -> Findings
     left = Interval.around(regret, EPS * (rounds + actions) * rounds * span)
     bound = guarantees.mirror_regret_bound(actions, rounds, span, step)
     check = at_most(mdp, "Theorem 4.5", "regret <= ln A / alpha + alpha W^2 (K + 1) / 8", left, bound)
-    return Findings("Mirror descent", {"W": span, "step size": step}, (check,))
+    return CheckGroup("Mirror descent", {"W": span, "step size": step}, (check,))
 
 
 def coverage_coefficient(visits: Array, distribution: Array) -> float:
@@ -71,7 +71,7 @@ def coverage_coefficient(visits: Array, distribution: Array) -> float:
         return float((visits[seen] / distribution[seen]).max())
 
 
-def check_regret(mdp: MDP, run: SoftIteration, distribution: Any = None) -> Findings:
+def check_regret(mdp: MDP, run: SoftIteration, distribution: Any = None) -> CheckGroup:
     """(4.37) to (4.40), for a run of `soft_policy_iteration`. With e_k = T^{pi_k} Q_k - Q_k:
 
         Regret = sum_k J(pi*) - J(pi_k) = (a) + (b) - (c)
@@ -116,20 +116,20 @@ def check_regret(mdp: MDP, run: SoftIteration, distribution: Any = None) -> Find
         if_covered("(4.40)", "Regret <= the bounds on (a) and on |(b) - (c)|", regret, planning + evaluating),
     )
     terms = as_numbers(mdp, dict(zip(("Regret", "(a)", "(b)", "(c)"), sums, strict=True)))
-    return Findings("Soft policy iteration", terms | {"C": coverage, "ebar": error, "W": span}, checks)
+    return CheckGroup("Soft policy iteration", terms | {"C": coverage, "ebar": error, "W": span}, checks)
 
 
 def _decompose(mdp: MDP, run: SoftIteration, best: Array, rho: Array) -> tuple[list[Interval], float, float]:
     """Regret, (a), (b) and (c); then C and ebar."""
     optimum, ideal = start_value(mdp, evaluate_policy(mdp, best)), Visits(mdp, best)
     sums, peak, error = [Interval(0.0, 0.0)] * 4, ideal.mass, 0.0
-    for odds, q in zip(run.policies, run.estimates, strict=True):
-        policy, gaps = mdp.policy_table(odds), evaluation_error(mdp, odds, q)
-        noise = rounding(mdp, policy_values(mdp, odds, np.abs(q)), q)
+    for probabilities, q in zip(run.policies, run.estimates, strict=True):
+        policy, gaps = mdp.policy_table(probabilities), evaluation_error(mdp, probabilities, q)
+        noise = rounding(mdp, policy_values(mdp, probabilities, np.abs(q)), q)
         own = Visits(mdp, policy)
         terms = (
             minus(optimum, start_value(mdp, evaluate_policy(mdp, policy))),
-            ideal.total(q - policy_values(mdp, odds, q)[mdp.pair_states], noise),
+            ideal.total(q - policy_values(mdp, probabilities, q)[mdp.pair_states], noise),
             ideal.total(gaps, noise),
             own.total(gaps, noise),
         )

@@ -21,7 +21,7 @@ from lpmdp.validation.verdicts import Check, judge_identity, judge_inequality
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Findings(Displayed):
+class CheckGroup(Displayed):
     """The checks of one result, and the terms that their sides are built from. Index it by a check's name."""
 
     title: str

@@ -5,6 +5,7 @@ import io
 import json
 import shlex
 from collections.abc import Iterator
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -112,19 +113,20 @@ def _write_csv(rows: pd.DataFrame, path: Path) -> None:
 
 
 def _write_json(head: dict[str, Any], tables: dict[str, pd.DataFrame], path: Path) -> None:
-    """Row by row, so that a large study is not held as text too."""
+    """Each row becomes a dictionary only as it is written, so that a large study is not held twice."""
+
+    def record(columns: list[str], values: tuple[Any, ...]) -> Any:
+        return plain(dict(zip(columns, values, strict=True)))
+
+    rows = {
+        kind: [
+            partial(record, table.columns, row)
+            for row in table.astype(object).where(table.notna(), None).values
+        ]
+        for kind, table in tables.items()
+    }
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
-        file.write(json.dumps(plain(head))[:-1])
-        for kind, rows in tables.items():
-            file.write(f',\n"{kind}": [')
-            for index, values in enumerate(
-                rows.astype(object).where(rows.notna(), None).itertuples(index=False, name=None)
-            ):
-                file.write(
-                    "," * (index > 0) + "\n" + json.dumps(plain(dict(zip(rows.columns, values, strict=True))))
-                )
-            file.write("]")
-        file.write("}\n")
+        json.dump(plain(head) | rows, file, default=lambda make_record: make_record())
 
 
 def _write_text(text: str, path: Path) -> None:

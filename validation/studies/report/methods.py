@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from lpmdp.validation.learning.run import judge_failure_rate
+from lpmdp.validation.learning.checks.chance import judge_failure_rate
 from lpmdp.validation.output.display import Part, Table
 from lpmdp.validation.output.plotting import COLOURS, new_figure
 from lpmdp.validation.studies.report.sections import (

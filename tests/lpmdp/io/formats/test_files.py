@@ -58,9 +58,9 @@ def test_a_saved_model_reads_back_bit_for_bit(tmp_path, model, suffix):
 )
 def test_any_model_reads_back(tmp_path_factory, labels, seed, suffix):
     rng, size = np.random.default_rng(seed), len(labels)
-    odds = rng.dirichlet(np.ones(size), (size, 2)).astype(np.float32)
-    rewards = rng.normal(size=odds.shape) * 10.0 ** rng.integers(-20, 20)
-    mdp = MDP(odds, rewards, rng.random(), state_labels=labels, start=rng.random(size))
+    probabilities = rng.dirichlet(np.ones(size), (size, 2)).astype(np.float32)
+    rewards = rng.normal(size=probabilities.shape) * 10.0 ** rng.integers(-20, 20)
+    mdp = MDP(probabilities, rewards, rng.random(), state_labels=labels, start=rng.random(size))
     assert_reads_back(mdp, tmp_path_factory.mktemp("saved") / f"model{suffix}")
 
 
@@ -87,11 +87,16 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("layout, axes", [("sas", (0, 1, 2)), ("ass", (1, 0, 2)), ("ssa", (0, 2, 1))])
 def test_users_archive(tmp_path, layout, axes):
-    odds = np.random.default_rng(0).dirichlet(np.ones(3), (3, 2))
-    arrays = {"P": odds.transpose(axes), "r": np.ones((3, 2)), "gamma": 0.8, "state_labels": list("abc")}
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(3), (3, 2))
+    arrays = {
+        "P": probabilities.transpose(axes),
+        "r": np.ones((3, 2)),
+        "gamma": 0.8,
+        "state_labels": list("abc"),
+    }
     np.savez_compressed(path := tmp_path / "model.npz", **arrays)
     mdp = load(path, layout=layout)
-    assert_array_equal(mdp.transitions, odds.reshape(6, 3))
+    assert_array_equal(mdp.transitions, probabilities.reshape(6, 3))
     assert (mdp.discount, mdp.state_labels) == (0.8, ("a", "b", "c"))
     assert load(path, 0.5, layout=layout).discount == 0.5
 

@@ -19,11 +19,11 @@ def one_row(*entries):
 def swept_values(table, discount):
     """Value iteration straight on Gymnasium's table, with no end state."""
     rows = [(s, a, *entry) for s in table for a in table[s] for entry in table[s][a]]
-    state, action, odds, successor, reward, done = map(np.array, zip(*rows, strict=True))
+    state, action, probabilities, successor, reward, done = map(np.array, zip(*rows, strict=True))
     values = np.zeros(len(table))
     for _ in range(400):
         q = np.zeros((len(table), action.max() + 1))
-        np.add.at(q, (state, action), odds * (reward + discount * values[successor] * ~done))
+        np.add.at(q, (state, action), probabilities * (reward + discount * values[successor] * ~done))
         values = q.max(axis=1)
     return values
 

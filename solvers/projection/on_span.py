@@ -1,0 +1,130 @@
+"""Project on conditioned features: choose the method, and accept an answer on its duality gap alone."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lpmdp._arguments.checks import as_choice
+from lpmdp._numerics.duality import Gap, duality_gap
+from lpmdp._numerics.matrices import EPS
+from lpmdp._numerics.norms import norm
+from lpmdp._numerics.span import Span
+from lpmdp._numerics.twofold import Twofold, precise_product
+from lpmdp.errors import NumericalError
+from lpmdp.solvers.projection.blockwise import BlockFitter
+from lpmdp.typing import Array
+
+PROJECTION_METHODS = ("auto", "cvxpy", "newton")
+CVXPY_ROWS = 5000
+NEARLY_DEPENDENT = (
+    "the features are nearly dependent, so floats do not fix their best fit; "
+    "lpmdp.features.well_conditioned(features) gives a basis for which they do"
+)
+_REFINEMENTS = 3  # each gains about as many digits as a float has
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """The best fit `fitted = features @ theta`. The least distance is in [`lower_bound`, `distance`].
+
+    `dual` is the proof: a vector u with (w^(1/p) * u) @ features = 0. `method` says what ran. If the
+    features have a `rank` below their number, theta is the shortest vector that gives the fit.
+    `correction` is the part of the best coefficients that rounding `theta` to floats drops, where it matters.
+    """
+
+    theta: Array
+    distance: float
+    lower_bound: float
+    method: str
+    rank: int
+    fitted: Array = field(repr=False)
+    dual: Array = field(repr=False)
+    correction: Array = field(repr=False)
+
+
+class SpanProjector:
+    """Projections on one span, each starting from the last answer. The arguments are already checked."""
+
+    def __init__(self, span: Span, p: float, method: str = "auto") -> None:
+        self.span, self.p, self.method = span, p, as_choice("method", method, PROJECTION_METHODS)
+        self._fitter = BlockFitter(span, p)
+
+    def has_open_gap(self, found: Projection, target: Array) -> bool:
+        """Whether the features' conditioning keeps the two ends of a projection's distance apart."""
+        gap = found.distance - found.lower_bound
+        return self.span.is_ill_conditioned and gap > 1e-6 * found.distance + 64 * EPS * self._norm(target)
+
+    def fit(self, target: Array) -> Projection:
+        """Project in floats, on the part of the span that floats fix. This is the step for loops."""
+        return self._fit(target)[0]
+
+    def fit_precisely(self, target: Twofold) -> Projection:
+        """Project so that the rounding of large entries, or of a large theta, does not hide the distance."""
+        best = first = self._refined(target, *self._fit(target.high))
+        for span in () if self.span.is_complete else self.span.finer_cuts():
+            finer = SpanProjector(span, self.p, "newton")
+            trial = finer._refined(target, *finer._attempt(target.high, "newton"))
+            # A huge theta is of use only if it still fits when the product is taken in floats.
+            if self._norm(span.features @ trial.theta - target.high) > first.distance:
+                break
+            best = trial if trial.distance < best.distance * (1 - 1e-6) else best
+        return best
+
+    def _norm(self, vector: Array) -> float:
+        return norm(self.span.scale * vector, self.p)
+
+    def _attempt(self, target: Array, method: str, warm: bool = False) -> tuple[Projection, Gap]:
+        theta, dual = self._fitter.fit(target, conic=method == "cvxpy", warm=warm)
+        gap = duality_gap(self.span, target, theta, dual, self.p)
+        ran, fitted = method if self._fitter.confirmed else "newton", self.span.features @ theta
+        figures = gap.distance, gap.lower_bound, ran, self.span.rank
+        return Projection(theta, *figures, fitted, dual, np.zeros(len(theta))), gap
+
+    def _fit(self, target: Array) -> tuple[Projection, Gap]:
+        method = self.method
+        if method == "auto":
+            method = "cvxpy" if len(target) <= CVXPY_ROWS or self.p in (1, math.inf) else "newton"
+        attempts = [(method, True)] if self._fitter.last_fits else []
+        attempts.append((method, False))
+        if self.method == "auto":
+            attempts.append(("newton" if method == "cvxpy" else "cvxpy", False))
+
+        found = []
+        for name, warm in attempts:
+            projection, gap = self._attempt(target, name, warm)
+            if gap.closed and self.method in ("auto", projection.method):
+                return projection, gap
+            found.append(projection)
+        best = min(found, key=lambda result: result.distance - result.lower_bound)
+        if best.method != method == self.method:
+            raise NumericalError("CVXPY could not solve this projection; method='newton' may", best)
+        ends = f"{best.lower_bound:.10g} and {best.distance:.10g}"
+        raise NumericalError(f"the projection's distance could only be proven to lie between {ends}", best)
+
+    def _refined(self, target: Twofold, found: Projection, gap: Gap) -> Projection:
+        """Iterative refinement: project what the fit leaves of the target, in twice the precision."""
+        if gap.distance_rounding <= 1e-9 * gap.distance:
+            return found
+        features, sizes = self.span.features, np.abs(target.high)
+        negligible = 1e-2 * EPS * sizes.min(where=sizes > 0, initial=sizes.max())
+        theta, dual, lower = Twofold.of(found.theta), found.dual, found.lower_bound
+        left = target - precise_product(features, theta)
+        for _ in range(_REFINEMENTS):
+            step, gap = self._attempt(left.high, "newton")
+            if not gap.closed:
+                step, gap = self._attempt(left.high, "cvxpy")
+            lower = max(lower, gap.lower_bound - self._norm(left.radius))
+            # Without a proof to sharpen, only what a theta in floats attains is of interest.
+            moved = theta + step.theta
+            moved = moved.taken_as_exact() if self.span.is_complete else Twofold.of(moved.high)
+            remains = target - precise_product(features, moved)
+            if self._norm(remains.high) > self._norm(left.high) * (1 + 1e-8):
+                break
+            theta, dual, left = moved, step.dual, remains
+            if gap.distance_rounding <= 1e-9 * gap.distance + negligible:
+                break
+        fitted = precise_product(features, theta.high)
+        distance = self._norm((fitted - target).high)
+        figures = distance, min(lower, distance), found.method, found.rank
+        return Projection(theta.high, *figures, fitted.high, dual, theta.low)
