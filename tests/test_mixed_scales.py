@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import sparse
 
 from lpmdp import MDP, ConvergenceWarning, Problem, bellman, examples, features, sampling
 from lpmdp import solvers as s
@@ -239,3 +240,35 @@ def test_identities_keep_their_accuracy_beside_a_penalty(penalty):
 def test_a_check_that_rounding_swamps_is_undecided():
     check = v.check_policy_difference(shift(LAKE, 1e15), [0] * 17, [1] * 17)["Lemma 4.1"]
     assert check.verdict == "undecided" and np.isnan(check.value)
+
+
+@pytest.mark.parametrize(("offset", "discount"), [(1e12, 0.999), (1e15, 0.9)])
+def test_an_offset_in_one_state_hides_nothing(offset, discount):
+    mdp = MDP(np.eye(3)[:, None].repeat(2, axis=1), [[offset, offset + 1], [0, 0], [0, 0]], discount)
+    found = v.certify(Problem(mdp, np.eye(3).repeat(2, axis=0), 0, 2))
+    assert found.refined.verdict != "exact" and found.best_error.low <= 12**-0.5 <= found.best_error.high
+    assert s.solve(mdp).greedy[0] == 1 and s.policy_loss(mdp, [0, 0, 0]) == approx(mdp.horizon)
+
+
+def test_an_offset_in_a_minority_of_states_hides_nothing():
+    plain = examples.garnet(5, 1, 3, 0.99)
+    moves = sparse.block_diag([plain.successors, sparse.eye_array(6)])
+    mdp, groups = MDP(moves, np.r_[plain.rewards + 1e12, np.zeros(6)], 0.99), np.eye(2)[[0] * 5 + [1] * 6]
+    found, right = v.certify(Problem(mdp, groups, 0, "inf")), np.ptp(s.solve(plain).q) / 2
+    assert found.refined.verdict == "holds" and found.best_error == approx((right, right), rel=1e-2)
+    assert s.exact_program(mdp).v[:5] == approx(s.solve(mdp).v[:5], abs=0.05)
+
+
+def test_a_pair_that_weighs_nothing_is_not_represented():
+    mdp = examples.chain(40)
+    problem = Problem(mdp, np.eye(80)[:, :60], p=2, weights=0.1 ** np.arange(40))
+    assert v.certify(problem, s.solve(mdp, 1).q[:60]).refined.verdict != "exact"
+
+
+@pytest.mark.parametrize("change", [lambda mdp: shift(mdp, 1e12), lambda mdp: forbid(mdp, 1e12)])
+def test_columns_that_are_dependent_to_rounding_keep_their_proof_at_any_scale(change, tmp_path):
+    mdp = change(examples.six_state())
+    base = np.c_[features.aggregation(mdp, 1).toarray(), features.gaussian(mdp, 1)]
+    found = v.certify(Problem(mdp, np.c_[base, base @ np.full(base.shape[1], 0.1)]))
+    found.save(tmp_path / "c.json")
+    assert (found.refined.verdict, v.verify(tmp_path / "c.json").outcome) == ("holds", "proved")

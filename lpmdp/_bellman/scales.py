@@ -14,6 +14,7 @@ from lpmdp.mdp import MDP
 from lpmdp.typing import Array, Mask
 
 _SAME_SCALE = 1e4  # differences within this factor of each other are of one kind
+_LEVELS = 64
 
 
 def best_rewards(mdp: MDP) -> Array:
@@ -21,25 +22,26 @@ def best_rewards(mdp: MDP) -> Array:
     return reduce_actions(mdp, np.maximum, mdp.rewards)
 
 
-def typical_reward(mdp: MDP) -> float:
-    """The upper median of the states' best rewards, which neither a penalty nor a rare prize moves."""
-    return float(np.partition(best_rewards(mdp), mdp.n_states // 2)[mdp.n_states // 2])
-
-
 def reward_resolution(mdp: MDP, temperature: float = 0.0) -> float:
     """The size of the finest kind of difference between rewards. It is 0 only if Q* is 0.
 
-    The differences are the rewards' distances from 0 and from the typical reward, and the temperature.
+    The differences are the temperature, the rewards themselves, each reward's distance from the best in its
+    state, and the distances between the states' best rewards.
     """
-    temperature = temperature * mdp.has_choices
-    gaps = np.abs(np.concatenate([mdp.rewards, mdp.rewards - typical_reward(mdp), [temperature]]))
+    temperature, best = temperature * mdp.has_choices, best_rewards(mdp)
+    # The nearest neighbours among many rewards are close by chance alone, so only some are compared.
+    levels = np.unique(best)
+    between_states = np.diff(levels[:: len(levels) // _LEVELS + 1])
+    gaps = np.concatenate(
+        [np.abs(mdp.rewards), best[mdp.pair_states] - mdp.rewards, between_states, [temperature]]
+    )
     # Scale alone cannot tell {1e-17, 1} from {1, 1e17}. The first is rounding noise, the second a penalty.
     largest = float(gaps.max())
     unit = min(1.0, largest)
     least = np.where(gaps > 1e-12 * unit, gaps, largest).min()
     finest = float((gaps * (gaps <= _SAME_SCALE * least)).max())
     # A temperature blurs all that is far smaller, unless it would blur every reward.
-    return max(finest, 1e-6 * unit, min(temperature, 1e3 * float(np.ptp(mdp.rewards))))
+    return max(finest, 1e-3 * unit, min(temperature, 1e3 * float(np.ptp(mdp.rewards))))
 
 
 def is_coarse(mdp: MDP, temperature: float, error: float) -> bool:

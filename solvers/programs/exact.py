@@ -8,7 +8,7 @@ import numpy as np
 from lpmdp._arguments.checks import as_temperature, require
 from lpmdp._bellman.backups import state_values
 from lpmdp._bellman.precise_backups import enclose_optimum, precise_backup, precise_values
-from lpmdp._bellman.scales import best_rewards, reward_resolution, typical_reward
+from lpmdp._bellman.scales import best_rewards, reward_resolution
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import NumericalError
@@ -22,7 +22,7 @@ _ACCURACY = 1e-3  # the largest Bellman residual that passes for a solution, in 
 
 def _values(mdp: MDP, temperature: float, unit: float) -> Array:
     """The program's answer, with the rewards centred and divided by `unit`."""
-    level, softness = typical_reward(mdp), temperature / unit
+    level, softness = float(np.median(best_rewards(mdp))), temperature / unit
     entropy = softness * math.log(mdp.action_counts.max())
     # An action this far behind is never taken, and a huge penalty would only upset the solver.
     rewards = (

@@ -44,9 +44,9 @@ class Evidence:
         """The evidence on the theta that has this misfit."""
         problem, level, best_error = truth.problem, truth.rounding_level, truth.best_error
         error, residual, best_residual = map(problem.norm_range, (*misfit, truth.best_misfit.residual))
-        is_exact = max(best_error.high, truth.error_beyond_rounding(misfit.error)) <= level
+        is_exact = truth.is_exact(misfit.error)
         met = truth.residual_beyond_rounding(misfit.residual) <= (1 + PREMISE_SLACK) * best_residual.high
-        unproven = problem.span.is_ill_conditioned and best_error.low == 0 and best_error.high > level
+        unproven = problem.span.is_ill_conditioned and best_error.low == 0 and not truth.is_representable
         return cls(error, best_error, residual, best_residual, level, is_exact, is_exact or met, unproven)
 
     @property

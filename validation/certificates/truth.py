@@ -5,7 +5,7 @@ it is done in twice the precision, so that an offset, a penalty or a large theta
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +17,8 @@ from lpmdp._bellman.precise_backups import enclose_optimum, precise_residual
 from lpmdp._bellman.scales import negligible_error, reward_resolution
 from lpmdp._numerics.duality import duality_gap
 from lpmdp._numerics.intervals import Interval
-from lpmdp._numerics.matrices import EPS, product_sizes, sup
+from lpmdp._numerics.matrices import EPS, product_sizes, spread_out, sup
+from lpmdp._numerics.span import Span
 from lpmdp._numerics.twofold import Twofold, precise_product
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
@@ -60,6 +61,13 @@ class Misfit(NamedTuple):
     residual: Twofold
 
 
+def _dropped_share(problem: Problem, theta: Array) -> float:
+    """How far features @ theta can lie outside the span of the kept columns, which the lower bound is for."""
+    if not np.delete(theta, problem.span.kept).any():
+        return 0.0
+    return 64 * EPS * problem.norm(product_sizes(problem.features, theta))
+
+
 @dataclass(frozen=True, eq=False)
 class GroundTruth:
     """Q* and its best approximation. Certificates of one problem for several thetas can share it."""
@@ -72,8 +80,16 @@ class GroundTruth:
     def of(cls, problem: Problem, projection: str = "auto", optimum: Optimum | None = None) -> "GroundTruth":
         """Solve the MDP, unless its `optimum` is given, and project Q* by the method `projection`."""
         optimum = optimum or Optimum(problem.mdp, problem.temperature)
-        projector = SpanProjector(problem.span, problem.p, projection)
-        return cls(problem, optimum, projector.fit_precisely(optimum.q.taken_as_exact()))
+        target, span = optimum.q.taken_as_exact(), problem.span
+        best = SpanProjector(span, problem.p, projection).fit_precisely(target)
+        if span.is_complete and _dropped_share(problem, best.theta) > 1e-8 * best.distance:
+            kept = SpanProjector(Span(problem.features[:, span.kept], span.scale), problem.p, projection)
+            best = kept.fit_precisely(target)
+            theta, correction = (
+                spread_out(x, span.kept, problem.n_features) for x in (best.theta, best.correction)
+            )
+            best = replace(best, theta=theta, correction=correction)
+        return cls(problem, optimum, best)
 
     @property
     def q(self) -> Array:
@@ -101,11 +117,22 @@ class GroundTruth:
         problem, error = self.problem, self.best_misfit.error
         # Moving the target within the span changes no distance, so the dual is applied to the error itself.
         gap = duality_gap(problem.span, error.high, np.zeros(problem.n_features), self.best.dual, problem.p)
-        low, high = (
-            gap.lower_bound * (1 - 64 * EPS) - problem.norm(error.radius),
-            problem.norm_range(error).high,
+        low = (
+            gap.lower_bound * (1 - 64 * EPS)
+            - problem.norm(error.radius)
+            - _dropped_share(problem, self.best.theta)
         )
-        return Interval(max(low, 0.0) if high > self.rounding_level else 0.0, high)
+        return Interval(0.0 if self.is_representable else max(low, 0.0), problem.norm_range(error).high)
+
+    @cached_property
+    def is_representable(self) -> bool:
+        """Whether the features represent Q*, to rounding."""
+        error = self.best_misfit.error
+        return self._is_rounding(np.abs(error.high) + error.radius)
+
+    def _is_rounding(self, errors: Array) -> bool:
+        """The norm alone would overlook a real error in a pair that weighs next to nothing."""
+        return self.problem.norm(errors) <= self.rounding_level and sup(errors) <= self._coarsest
 
     @cached_property
     def _term_sizes(self) -> Array:
@@ -125,10 +152,12 @@ class GroundTruth:
         level = EPS * (32 * mdp.horizon * size + min(8 * sup(self._term_sizes), 1e4 * size))
         return float(min(level, self._coarsest))
 
-    def error_beyond_rounding(self, error: Twofold) -> float:
-        """The most that the error can be, once each entry is allowed its own rounding and that of a theta."""
+    def is_exact(self, error: Twofold) -> bool:
+        """Whether Q* is representable, and this error is rounding once each entry is allowed its own."""
         allowed = 16 * EPS * np.abs(self.q) + np.minimum(4 * EPS * self._term_sizes, self._coarsest)
-        return self.problem.norm(np.maximum(np.abs(error.high) + error.radius - allowed, 0))
+        return self.is_representable and self._is_rounding(
+            np.maximum(np.abs(error.high) + error.radius - allowed, 0)
+        )
 
     def residual_beyond_rounding(self, residual: Twofold) -> float:
         """The least that the residual can be, once each entry is allowed what rounding a theta does to it."""

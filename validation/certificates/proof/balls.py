@@ -5,7 +5,7 @@ balls is true only if it holds for all their points.
 """
 
 import functools
-import statistics
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -94,11 +94,6 @@ class Enclosures:
         """Q - Q*."""
         return [a - b + self.q_error for a, b in zip(q, self.backed_up, strict=True)]
 
-    def term_sizes(self) -> list[Ball]:
-        """|features| @ |best theta|, on which the effect of rounding a theta depends."""
-        theta = self.file.best_theta
-        return [sum((abs(value * theta[column]) for column, value in row), arb(0)) for row in self.features]
-
     def largest_at_best_actions(self, by_pair: list[Ball]) -> Ball:
         """The largest entry among the pairs that are best in their state."""
         groups = zip(self._by_state(self.file.q_star), self._by_state(by_pair), strict=True)
@@ -120,12 +115,18 @@ class Enclosures:
     def reward_resolution(self) -> Ball:
         """The finest kind of difference between rewards, as the manual defines it."""
         rewards, temperature = self.file.rewards, self.file.temperature * (self.most_actions > 1)
-        typical = statistics.median_high(map(max, self._by_state(rewards)))
-        gaps = {temperature, *map(abs, rewards), *(abs(reward - typical) for reward in rewards)}
+        groups = self._by_state(rewards)
+        levels = sorted(set(map(max, groups)))
+        gaps = {
+            temperature,
+            *map(abs, rewards),
+            *(max(group) - reward for group in groups for reward in group),
+        }
+        gaps |= {high - low for low, high in itertools.pairwise(levels[:: len(levels) // 64 + 1])}
         unit = min(1.0, max(gaps))
         least = min((gap for gap in gaps if gap > 1e-12 * unit), default=0.0)
         finest = max(gap for gap in gaps if gap <= 1e4 * least)
-        return arb(max(finest, 1e-6 * unit, min(temperature, 1e3 * (max(rewards) - min(rewards)))))
+        return arb(max(finest, 1e-3 * unit, min(temperature, 1e3 * (max(rewards) - min(rewards)))))
 
     def rate(self) -> Ball:
         """g = discount * (n wmax / wmin)^(1/p)."""

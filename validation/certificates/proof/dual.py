@@ -1,4 +1,4 @@
-"""A lower bound on the best error in ball arithmetic, from the stored dual vector."""
+"""The span of the features in ball arithmetic: a lower bound on the best error, and what it rests on."""
 
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from lpmdp.validation.certificates.proof.balls import EPS, Ball, Enclosures, lar
 from lpmdp.validation.certificates.proof.schema import CertificateFile
 
 SparseRow = list[tuple[int, Ball]]
+_LARGEST_INFLATION = 16  # the shortest theta over all columns may have larger terms than the kept ones need
 
 
 class _Group(NamedTuple):
@@ -77,43 +78,50 @@ def _dependence(rows: list[SparseRow], group: _Group) -> Dependence:
     return Dependence(roundings, sum((gram[j, j] * inverse[j, j] for j in range(width)), arb(0)).sqrt())
 
 
-class DualBound:
-    """The bound |u.b| / |u|_q over the kept columns, and how well those stand for all columns."""
+class SpanFacts:
+    """What follows from the kept columns, group by group.
 
-    def __init__(self, exact: Enclosures) -> None:
-        self.exact, self.dual = exact, list(map(arb, exact.file.dual))
+    Attributes
+    ----------
+    dual
+        The stored dual vector, made exactly orthogonal to them.
+    dependence
+        How well they stand for all columns.
+    terms
+        |features| @ |best theta| by pair, which sets the effect of rounding a theta. A best theta that is
+        inflated along a dependence does not raise it.
+    """
+
+    def __init__(self, exact: Enclosures, best_fit: list[Ball]) -> None:
+        self.exact, self.dual, theta = exact, list(map(arb, exact.file.dual)), exact.file.best_theta
+        self.terms = [sum((abs(x * theta[column]) for column, x in row), arb(0)) for row in exact.features]
         found = [Dependence(arb(0), arb(0))]
         for group in _groups(exact.file):
             rows = [exact.features[index] for index in group.rows]
+            self._use_kept_columns(group, _restricted(rows, group.kept), best_fit)
             if len(group.kept) >= len(rows):  # a dual that is 0 on these rows is feasible for any columns
                 for index in group.rows:
                     self.dual[index] = arb(0)
-                continue
-            if group.kept:
-                self._make_feasible(group.rows, _restricted(rows, group.kept), len(group.kept))
-            if group.dropped:
+            elif group.dropped:
                 found.append(_dependence(rows, group))
         self.dependence = Dependence(*map(largest, zip(*found, strict=True)))
 
-    def _make_feasible(self, indices: list[int], rows: list[SparseRow], width: int) -> None:
-        """Take from u its orthogonal projection on these columns of A = diag(w^(1/p)) Phi."""
-        rows = [[(j, self.exact.scale[i] * x) for j, x in row] for i, row in zip(indices, rows, strict=True)]
-        moments = _products(rows, [[(0, self.dual[i])] for i in indices], (width, 1))
-        fit = _products(rows, rows, (width, width)).solve(moments, nonstop=True).entries()
-        for i, row in zip(indices, rows, strict=True):
-            self.dual[i] -= sum(x * fit[j] for j, x in row)
+    def _use_kept_columns(self, group: _Group, rows: list[SparseRow], best_fit: list[Ball]) -> None:
+        """Project both u and the best fit on these columns of A = diag(w^(1/p)) Phi."""
+        scale, width = self.exact.scale, len(group.kept)
+        scaled = [[(j, scale[i] * x) for j, x in row] for i, row in zip(group.rows, rows, strict=True)]
+        vectors = [[(0, self.dual[i]), (1, scale[i] * best_fit[i])] for i in group.rows]
+        gram, moments = _products(scaled, scaled, (width, width)), _products(scaled, vectors, (width, 2))
+        fits = gram.solve(moments, nonstop=True).tolist() if width else []
+        needed = largest(sum((abs(x * fits[j][1]) for j, x in row), arb(0)) for row in rows)
+        for i, row in zip(group.rows, scaled, strict=True):
+            self.dual[i] -= sum(x * fits[j][0] for j, x in row)
+            self.terms[i] = self.terms[i].min(_LARGEST_INFLATION * needed)
 
-    def least_error(self, best_fit: list[Ball]) -> Ball:
-        """The lower bound. `best_fit` is the stored best approximation of Q*."""
+    def least_error(self) -> Ball:
+        """The lower bound |u.b| / |u|_q on the best error over the kept columns."""
         exact, p = self.exact, self.exact.p
         size = norm(self.dual, arb(1) if p is None else None if p == 1 else p / (p - 1))
-
-        def along_dual(vector: list[Ball]) -> Ball:
-            return sum(u * s * y for u, s, y in zip(self.dual, exact.scale, vector, strict=True)) / size
-
-        # The best fit may use dropped columns, and so lie outside the kept ones' span by roundings of Q*.
-        rounding, outside = 1e3 * EPS * exact.weighted_norm(exact.backed_up), along_dual(best_fit)
-        bound = (
-            abs(along_dual(exact.backed_up) - (outside if abs(outside) <= rounding else 0)) + exact.q_error
-        )
+        product = sum(u * s * y for u, s, y in zip(self.dual, exact.scale, exact.backed_up, strict=True))
+        bound = abs(product) / size + exact.q_error
         return bound.lower() if bound > 0 else arb(0)

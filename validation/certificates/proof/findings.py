@@ -6,7 +6,7 @@ from functools import cached_property
 from flint import arb
 
 from lpmdp.validation.certificates.proof.balls import EPS, Ball, Enclosures, largest
-from lpmdp.validation.certificates.proof.dual import DualBound
+from lpmdp.validation.certificates.proof.dual import SpanFacts
 from lpmdp.validation.certificates.proof.outcomes import INCONCLUSIVE, PROVED, REFUTED, Finding, weakest
 from lpmdp.validation.certificates.proof.schema import CertificateFile
 
@@ -36,21 +36,23 @@ class Derivation:
 
     def __init__(self, file: CertificateFile) -> None:
         self.exact = exact = Enclosures(file)
-        self.claims, self.dual = file.claims, DualBound(exact)
+        self.claims = file.claims
         self.q = exact.q(file.theta)
         best_q = exact.q(
             [arb(a) + b for a, b in zip(file.best_theta, file.best_theta_correction, strict=True)]
         )
         self.errors, self.residuals = exact.errors(self.q), exact.residuals(self.q)
         self.error, self.residual = exact.weighted_norm(self.errors), exact.weighted_norm(self.residuals)
-        self.attained = exact.weighted_norm(exact.errors(best_q))
+        self.best_errors = exact.errors(best_q)
+        self.attained = exact.weighted_norm(self.best_errors)
         self.best_residual = exact.weighted_norm(exact.residuals(best_q))
-        roundings, condition = self.dual.dependence
+        self.span = SpanFacts(exact, best_q)
+        roundings, condition = self.span.dependence
         all_columns = roundings <= _FEW_ROUNDINGS and condition <= _FAR_FROM_DEPENDENT
-        self.least = self.dual.least_error(best_q).min(self.attained.lower()) if all_columns else arb(0)
+        self.least = self.span.least_error().min(self.attained.lower()) if all_columns else arb(0)
         self.best_error, self.rate = self.attained.union(self.least), exact.rate()
         self.constant, self.refined_constant = (1 + self.rate) / (1 - self.rate), exact.refined_constant()
-        self.terms, self.coarsest = exact.term_sizes(), 2e-6 * exact.reward_resolution()
+        self.terms, self.coarsest = self.span.terms, 2e-6 * exact.reward_resolution()
         self.level = exact.rounding_level(largest(self.terms)).min(self.coarsest)
 
     def findings(self) -> Iterator[Finding]:
@@ -63,7 +65,7 @@ class Derivation:
         }
         yield from self._figures()
         if claims.best_error[0] > 0 and len(self.exact.file.columns_kept) < self.exact.file.features.width:
-            roundings, condition = self.dual.dependence
+            roundings, condition = self.span.dependence
             yield _at_most(
                 "dropped columns depend on the kept ones, to roundings", roundings, arb(_FEW_ROUNDINGS)
             )
@@ -78,8 +80,8 @@ class Derivation:
         exact, claims, rate = self.exact, self.claims, self.rate
         misses = (abs(a - b) - 1e-9 * abs(b) for a, b in zip(exact.stored, exact.backed_up, strict=True))
         missed = largest(misses).max(0)
-        allowed = 1e-6 * exact.largest_value() + exact.q_error.upper()
-        yield _finding("the stored Q* is the fixed point", missed <= allowed, False, missed)
+        allowed = 1e-9 * exact.largest_value() + exact.q_error.upper()
+        yield _finding("the stored Q* lies in the enclosure of Q*, to 1e-9", missed <= allowed, False, missed)
         for name in "error", "best_error", "residual", "best_residual", "rate", "refined_constant":
             yield _in_range(name, getattr(self, name), getattr(claims, name))
         if claims.constant is None:
@@ -132,13 +134,13 @@ class Derivation:
             32 * EPS * abs(value) + (8 * EPS * size).min(self.coarsest)
             for value, size in zip(self.exact.backed_up, self.terms, strict=True)
         )
-        beyond = self.exact.weighted_norm(
-            (abs(x) - allowed).max(0) for x, allowed in zip(self.errors, own, strict=True)
-        )
+        beyond = [(abs(x) - allowed).max(0) for x, allowed in zip(self.errors, own, strict=True)]
+        anywhere = largest([*beyond, *map(abs, self.best_errors)])
         return [
             _at_most("the rounding level is that of the data", arb(stated or 0), self.level),
             _at_most("the best error is at rounding level", self.attained, level),
-            _at_most("the error of theta is at rounding level", beyond, level),
+            _at_most("the error of theta is at rounding level", self.exact.weighted_norm(beyond), level),
+            _at_most("no pair has a real error, however little it weighs", anywhere, self.coarsest),
         ]
 
     def _verdict(self, name: str, verdict: str) -> Finding:

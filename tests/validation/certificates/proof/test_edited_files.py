@@ -200,3 +200,13 @@ def test_a_lower_bound_over_some_nearly_dependent_columns_is_not_proved(path):
         outcome(document | {"features": rows | {"width": 42}, "columns_kept": kept.tolist()}, path)
         == "refuted"
     )
+
+
+def test_a_best_theta_inflated_along_a_dependence_does_not_excuse_the_premise(path):
+    problem = Problem(SIX, features.gaussian(SIX, 3, constant=True)[:, [0, 1, 2, 2]], p=2)
+    document = saved(certify(problem, certify(problem).best.theta + np.array([0, 5, 0, 0])), path)
+    assert document["claims"]["refined"] == "premise_unmet"
+    document["claims"].update(refined="holds", premise="unknown")
+    document["best_theta_correction"][2:] = document["best_theta"][2:]
+    document["best_theta"][2:] = 2.0**70, -(2.0**70)
+    assert outcome(document, path) == "refuted"
