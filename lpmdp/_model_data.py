@@ -74,7 +74,7 @@ def from_rows(
     state_labels: Labels,
     action_labels: Labels,
 ) -> ModelData:
-    """A model from one row a transition, in any order. States and actions are positions in their labels.
+    """A model from one row per transition, in any order. States and actions are positions in their labels.
 
     Repeated successors add, and their rewards are weighted. A state with no rows ends the episode: it
     absorbs with reward 0, and has as many actions as any other so that it keeps earning the entropy bonus.

@@ -1,5 +1,7 @@
 """The constants of the paper's theorems and of the refined bound."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np
@@ -23,8 +25,29 @@ def _log_spread(weights: ArrayLike) -> float:
 
 
 def threshold(discount: float, weights: ArrayLike) -> float:
-    """Corollary 4: the effective rate is below 1 exactly when p > ln(n wmax/wmin) / ln(1/discount).
+    """Find the p above which the paper's effective rate is below 1.
 
+    For n pairs it is ln(n wmax / wmin) / ln(1 / discount). The theorems need p strictly above it.
+
+    Parameters
+    ----------
+    discount : float
+        The discount factor, in [0, 1).
+    weights : array_like
+        Positive weights, one per state-action pair. Only their ratios matter.
+
+    Returns
+    -------
+    float
+        The threshold.
+
+    References
+    ----------
+    H. Yang, H.-D. Lim and D. Lee, Contraction-Aligned Analysis of Soft Bellman Residual Minimization with
+    Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), Corollary 4.
+
+    Examples
+    --------
     >>> round(threshold(0.95, np.full(12, 1 / 12)), 4)
     48.4451
     """
@@ -43,13 +66,51 @@ def least_even_p(discount: float, weights: Array) -> int:
 
 
 def effective_rate(discount: float, weights: ArrayLike, p: float) -> Interval:
-    """Definition 2: g = discount * (n wmax/wmin)^(1/p)."""
+    """Compute the paper's rate g = discount * (n wmax / wmin)^(1/p), for n pairs.
+
+    The soft Bellman operator stretches no distance in the weighted norm by more than g.
+
+    Parameters
+    ----------
+    discount : float
+        The discount factor, in [0, 1).
+    weights : array_like
+        Positive weights, one per state-action pair. Only their ratios matter.
+    p : float
+        The exponent of the norm, from 1 to inf.
+
+    Returns
+    -------
+    Interval
+        The rate, with its rounding error.
+
+    References
+    ----------
+    H. Yang, H.-D. Lim and D. Lee, Contraction-Aligned Analysis of Soft Bellman Residual Minimization with
+    Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), Definition 2 and Proposition 3.
+    """
     discount, exponent = as_discount(discount), _log_spread(weights) / as_exponent(p)
     return Interval.around(discount * math.exp(exponent), relative=4 * EPS * (1 + exponent))
 
 
 def paper_constant(rate: Interval | float) -> Interval | None:
-    """C(p) = (1 + g) / (1 - g). It does not exist unless the rate is surely below 1."""
+    """Compute the constant C = (1 + g) / (1 - g) of Theorems 10 and 11.
+
+    Parameters
+    ----------
+    rate : Interval or float
+        The effective rate g.
+
+    Returns
+    -------
+    Interval or None
+        The constant. It is None unless the rate is surely below 1.
+
+    References
+    ----------
+    H. Yang, H.-D. Lim and D. Lee, Contraction-Aligned Analysis of Soft Bellman Residual Minimization with
+    Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), Theorem 10.
+    """
     if not isinstance(rate, Interval):
         rate = Interval.around(as_number("rate", rate, 0), relative=0.0)
     if rate.high >= 1:
@@ -79,7 +140,26 @@ def _refined(discount: float, kappa: float, least_weight: float, p: float) -> tu
 
 
 def refined_constants(mdp: MDP, weights: ArrayLike | None, p: float) -> tuple[Interval, Interval]:
-    """K, with error <= K * residual for any theta, and the refined constant (1 + L) K."""
+    """Compute the constants of the refined bound, which exist for every p.
+
+    Let kappa be the largest (w'P)(s) / w(s, a), and L = discount * kappa^(1/p). Then K is the sum over k >= 0
+    of min(L^k, discount^k wmin^(-1/p)). The manual has the proof under "Certificates".
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    weights : array_like or None
+        Positive weights by pair, by state or as an array (S, A). They are scaled to sum to 1. None is
+        uniform.
+    p : float
+        The exponent of the norm, from 1 to inf.
+
+    Returns
+    -------
+    tuple of Interval
+        K, for which error <= K * residual holds for any theta, and the refined constant (1 + L) K.
+    """
     weights, p = pair_weights(require("mdp", mdp, MDP), weights), as_exponent(p)
     kappa = Interval.around(concentration(mdp, weights), relative=(mdp.n_pairs + 4) * EPS)
     low, high = (_refined(mdp.discount, end, float(weights.min()), p) for end in kappa)

@@ -1,5 +1,7 @@
 """The ways in which a call can fail."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -11,7 +13,15 @@ class InputError(ValueError):
 
 
 class NumericalError(ArithmeticError):
-    """A promised accuracy could not be proven. `partial` holds the best result found, if there is one."""
+    """A promised accuracy could not be proven.
+
+    Parameters
+    ----------
+    message : str
+        What could not be proven.
+    partial : object, optional
+        The best result that was found, which is kept as the attribute `partial`.
+    """
 
     def __init__(self, message: str, partial: object = None) -> None:
         super().__init__(message)

@@ -1,5 +1,7 @@
 """Example models: the paper's, random and scalable families, and known counterexamples."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 
@@ -32,14 +34,43 @@ SHOWCASE_SEED = 24
 
 
 def six_state(discount: float = 0.95) -> MDP:
-    """The MDP of the paper's experiment: six states, two actions, deterministic moves."""
+    """Build the MDP of the paper's experiment: six states, two actions and deterministic moves.
+
+    Parameters
+    ----------
+    discount : float, default 0.95
+        The discount factor, in [0, 1).
+
+    Returns
+    -------
+    MDP
+        The model.
+
+    References
+    ----------
+    H. Yang, H.-D. Lim and D. Lee, Contraction-Aligned Analysis of Soft Bellman Residual Minimization with
+    Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), Section VII.
+    """
     moves = [[1, 3], [2, 4], [0, 5], [4, 0], [5, 1], [3, 2]]
     rewards = [[0.8, 1.2], [0.8, -0.4], [1.0, 0.2], [0.2, 0.6], [-0.6, 0.4], [-0.8, 0.3]]
     return MDP(np.eye(6)[moves], rewards, discount)
 
 
 def showcase(p: float | str = 80, temperature: float = 1.0) -> Problem:
-    """The six-state MDP with Gaussian features that were selected to show all five findings of the paper."""
+    """Build the six-state problem, with Gaussian features selected to show all five of the paper's findings.
+
+    Parameters
+    ----------
+    p : float or str, default 80
+        The exponent of the norm, or "auto".
+    temperature : float, default 1.0
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+
+    Returns
+    -------
+    Problem
+        The problem, with six features.
+    """
     mdp = six_state()
     return Problem(mdp, features.gaussian(mdp, 6, seed=SHOWCASE_SEED), temperature, p)
 
@@ -58,7 +89,29 @@ def _distinct_draws(rng: np.random.Generator, rows: int, size: int, population: 
 def garnet(
     states: int = 100, actions: int = 4, branching: int = 5, discount: float = 0.95, seed: Seed = 0
 ) -> MDP:
-    """A random MDP: `branching` successors per pair."""
+    """Draw a random MDP of the Garnet family.
+
+    Each pair has distinct successors drawn uniformly, probabilities drawn uniformly from the simplex, and a
+    reward drawn uniformly from [0, 1].
+
+    Parameters
+    ----------
+    states : int, default 100
+        The number of states.
+    actions : int, default 4
+        The number of actions.
+    branching : int, default 5
+        The number of successors of each pair.
+    discount : float, default 0.95
+        The discount factor, in [0, 1).
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+
+    Returns
+    -------
+    MDP
+        The model.
+    """
     states, actions = as_count("states", states), as_count("actions", actions)
     if (branching := as_count("branching", branching)) > states:
         raise InputError(f"branching ({branching}) must not be above the number of states ({states})")
@@ -88,7 +141,22 @@ def _states(name: str, count: int, actions: int) -> Indices:
 
 
 def grid_world(size: int = 10, slip: float = 0.2, discount: float = 0.95) -> MDP:
-    """A square grid. A move goes sideways with probability `slip`; the far corner absorbs and pays 1."""
+    """Build a square grid whose far corner absorbs and pays 1 at every step.
+
+    Parameters
+    ----------
+    size : int, default 10
+        The number of cells along each side.
+    slip : float, default 0.2
+        The probability that a move goes sideways.
+    discount : float, default 0.95
+        The discount factor, in [0, 1).
+
+    Returns
+    -------
+    MDP
+        The model, with the actions up, right, down and left.
+    """
     size, slip = as_count("size", size, 2), as_number("slip", slip, 0, 1)
     cells = _states("the grid", size * size, 4)
     row, column = np.divmod(cells, size)
@@ -108,7 +176,22 @@ def grid_world(size: int = 10, slip: float = 0.2, discount: float = 0.95) -> MDP
 
 
 def chain(states: int = 20, slip: float = 0.1, discount: float = 0.95) -> MDP:
-    """A walk on a line whose two ends pay 1. A step goes the other way with probability `slip`."""
+    """Build a walk on a line whose two ends pay 1.
+
+    Parameters
+    ----------
+    states : int, default 20
+        The number of states.
+    slip : float, default 0.1
+        The probability that a step goes the other way.
+    discount : float, default 0.95
+        The discount factor, in [0, 1).
+
+    Returns
+    -------
+    MDP
+        The model, with the actions left and right.
+    """
     line, slip = _states("the chain", states, 2), as_number("slip", slip, 0, 1)
     steps = np.maximum(line - 1, 0), np.minimum(line + 1, line[-1])
     pay = ((line == 0) | (line == line[-1])) * 1.0
@@ -121,7 +204,23 @@ def chain(states: int = 20, slip: float = 0.1, discount: float = 0.95) -> MDP:
 
 
 def river_swim(states: int = 6, discount: float = 0.95) -> MDP:
-    """RiverSwim: drifting left is sure and pays 5 at the bank; swimming right pays 10,000 at the far end."""
+    """Build RiverSwim, in which the large reward is far away and hard to reach.
+
+    Drifting left always succeeds and pays 5 at the bank. Swimming right succeeds with probability 0.3, and
+    pays 10,000 at the far end.
+
+    Parameters
+    ----------
+    states : int, default 6
+        The number of states.
+    discount : float, default 0.95
+        The discount factor, in [0, 1).
+
+    Returns
+    -------
+    MDP
+        The model.
+    """
     line = _states("RiverSwim", states, 2)
     left, right = np.maximum(line - 1, 0), np.minimum(line + 1, line[-1])
     last = line == line[-1]
@@ -135,7 +234,24 @@ def river_swim(states: int = 6, discount: float = 0.95) -> MDP:
 
 
 def forest(states: int = 3, fire: float = 0.1, discount: float = 0.95) -> MDP:
-    """Forest management as in pymdptoolbox: wait and risk a fire, or cut. The oldest stand pays 4 or 2."""
+    """Build pymdptoolbox's forest, in which one waits and risks a fire, or cuts.
+
+    The oldest stand pays 4 for waiting and 2 for cutting.
+
+    Parameters
+    ----------
+    states : int, default 3
+        The number of ages.
+    fire : float, default 0.1
+        The probability of a fire at each step.
+    discount : float, default 0.95
+        The discount factor, in [0, 1).
+
+    Returns
+    -------
+    MDP
+        The model.
+    """
     age, fire = _states("the forest", states, 2), as_number("fire", fire, 0, 1)
     oldest = age == age[-1]
     outcomes = [
@@ -147,19 +263,60 @@ def forest(states: int = 3, fire: float = 0.1, discount: float = 0.95) -> MDP:
 
 
 def nearly_tight(p: float | str = 80, eta: float = 5e-4, discount: float = 0.95) -> Problem:
-    """Two states on which the error comes close to the refined bound, as p grows and `eta` shrinks."""
+    """Build a two-state problem whose error comes close to the refined bound as p grows and `eta` shrinks.
+
+    Parameters
+    ----------
+    p : float or str, default 80
+        The exponent of the norm, or "auto".
+    eta : float, default 0.0005
+        How far the first state's feature lies above the discount.
+    discount : float, default 0.95
+        The discount factor, in [0, 1).
+
+    Returns
+    -------
+    Problem
+        The problem, with one feature.
+    """
     eta = as_number("eta", eta)
     mdp = MDP([[[0, 1]], [[0, 1]]], [-1 - discount, 1 - discount], discount)
     return Problem(mdp, [[discount + eta], [1.0]], p=p)
 
 
 def baird(p: float | str = 2, discount: float = 0.99) -> Problem:
-    """Baird's star under its target policy, with his eight features. They span everything."""
+    """Build Baird's star under its target policy, with his eight features, which span everything.
+
+    Parameters
+    ----------
+    p : float or str, default 2
+        The exponent of the norm, or "auto".
+    discount : float, default 0.99
+        The discount factor, in [0, 1).
+
+    Returns
+    -------
+    Problem
+        The problem, at temperature 0.
+    """
     mdp = MDP(np.eye(7)[[6] * 7], np.zeros(7), discount)
     return Problem(mdp, np.c_[np.diag([2.0] * 6 + [1.0]), [1.0] * 6 + [2.0]], temperature=0, p=p)
 
 
 def tsitsiklis_van_roy(p: float | str = 2, discount: float = 0.99) -> Problem:
-    """Tsitsiklis and Van Roy's example, on which least-squares value iteration diverges from theta != 0."""
+    """Build Tsitsiklis and Van Roy's example, on which least-squares value iteration diverges.
+
+    Parameters
+    ----------
+    p : float or str, default 2
+        The exponent of the norm, or "auto".
+    discount : float, default 0.99
+        The discount factor, in [0, 1).
+
+    Returns
+    -------
+    Problem
+        The problem, at temperature 0.
+    """
     mdp = MDP([[0, 1, 0], [0, 0.9, 0.1], [0, 0, 1]], np.zeros(3), discount)
     return Problem(mdp, [[1.0], [2.0], [0.0]], temperature=0, p=p)

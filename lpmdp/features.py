@@ -3,11 +3,13 @@
 Bases on states give each action its own copy, so they have (actions x functions) columns, and are sparse.
 """
 
+from __future__ import annotations
+
 import itertools
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lpmdp._arguments.checks import as_count, as_features, as_generator, as_number, as_positive, require
@@ -16,7 +18,7 @@ from lpmdp._numerics.matrices import dense
 from lpmdp._numerics.span import Span
 from lpmdp.errors import InputError, library_failures
 from lpmdp.mdp import MDP
-from lpmdp.typing import Array, Indices, Matrix, Seed
+from lpmdp.typing import Array, Indices, Matrix, MatrixLike, Seed
 
 __all__ = [
     "aggregation",
@@ -46,12 +48,48 @@ def _with_constant(matrix: Array, constant: bool) -> Array:
 
 
 def gaussian(mdp: MDP, count: int, seed: Seed = 0, constant: bool = False) -> Array:
-    """Standard normal features. With `constant`, the first column is replaced by ones."""
+    """Draw features from the standard normal distribution.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    count : int
+        The number of columns.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    constant : bool, default False
+        Whether to replace the first column by ones.
+
+    Returns
+    -------
+    ndarray
+        The features, with one row per state-action pair.
+    """
     return _with_constant(as_generator(seed).standard_normal(_shape(mdp, count)), constant)
 
 
 def uniform(mdp: MDP, count: int, seed: Seed = 0, constant: bool = False, low: float = 0.0) -> Array:
-    """Features uniform between `low` and 1. With `constant`, the first column is replaced by ones."""
+    """Draw features uniformly between `low` and 1.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    count : int
+        The number of columns.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    constant : bool, default False
+        Whether to replace the first column by ones.
+    low : float, default 0.0
+        The lower end of the interval.
+
+    Returns
+    -------
+    ndarray
+        The features, with one row per state-action pair.
+    """
     low = as_number("low", low, high=1)
     return _with_constant(as_generator(seed).uniform(low, 1, _shape(mdp, count)), constant)
 
@@ -62,14 +100,35 @@ def _indicators(columns: Indices) -> Matrix:
 
 
 def tabular(mdp: MDP) -> Matrix:
-    """One indicator for each pair."""
+    """Give each state-action pair its own indicator, so that every Q-function can be represented.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+
+    Returns
+    -------
+    sparse array
+        The identity matrix.
+    """
     return _indicators(np.arange(require("mdp", mdp, MDP).n_pairs))
 
 
-def aggregation(mdp: MDP, groups: Any) -> Matrix:
-    """One indicator for each group of states and action.
+def aggregation(mdp: MDP, groups: int | ArrayLike) -> Matrix:
+    """Give each group of states one indicator per action.
 
-    `groups` is a label for each state, or a number of groups of consecutive states.
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    groups : int or array_like
+        A group label for each state, or the number of groups of consecutive states.
+
+    Returns
+    -------
+    sparse array
+        The features, with one row per state-action pair.
     """
     require("mdp", mdp, MDP)
     if np.ndim(groups) == 0:
@@ -82,8 +141,21 @@ def aggregation(mdp: MDP, groups: Any) -> Matrix:
     return _indicators(np.unique(cells, return_inverse=True)[1])
 
 
-def per_action(mdp: MDP, state_features: Any) -> Matrix:
-    """Features of pairs from features of states: one copy of the columns for each action."""
+def per_action(mdp: MDP, state_features: MatrixLike) -> Matrix:
+    """Turn features of states into features of pairs, with one copy of the columns for each action.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    state_features : array_like or sparse array
+        One row per state and one column per feature.
+
+    Returns
+    -------
+    sparse array
+        The features, with one row per state-action pair.
+    """
     table = sparse.csr_array(as_features(state_features, require("mdp", mdp, MDP).n_states))
     check_size("array entries", np.diff(table.indptr) @ mdp.action_counts, "features")
     rows, width = table[mdp.pair_states], table.shape[1]
@@ -91,11 +163,21 @@ def per_action(mdp: MDP, state_features: Any) -> Matrix:
     return sparse.csr_array((rows.data, columns, rows.indptr), shape=(mdp.n_pairs, mdp.n_actions * width))
 
 
-def well_conditioned(features: Any) -> Matrix:
-    """A basis that is far from dependent, for features that are nearly so, such as wide radial bumps.
+def well_conditioned(features: MatrixLike) -> Matrix:
+    """Replace nearly dependent features, such as wide radial bumps, by a basis that is far from dependent.
 
     Directions whose singular value is below 1e-10 of the largest may be left out, since floats do not fix
-    them. The columns have a root mean square of 1, and groups of columns that share no row stay apart.
+    them. Groups of columns that share no row stay apart.
+
+    Parameters
+    ----------
+    features : array_like or sparse array
+        The features, with one column each, dense or sparse.
+
+    Returns
+    -------
+    ndarray or sparse array
+        The basis, with the same rows. Each column has a root mean square of 1.
     """
     matrix = as_features(features)
     span = Span(matrix)
@@ -131,7 +213,22 @@ def _lattice(mdp: MDP, per_axis: int, axes: int) -> Array:
 
 
 def polynomial(mdp: MDP, degree: int) -> Matrix:
-    """All polynomials of the state's coordinates up to a total degree, in a Chebyshev basis."""
+    """Build all polynomials of the states' coordinates up to a total degree, in a Chebyshev basis.
+
+    The coordinates are `mdp.coordinates` scaled to [0, 1], or the states' positions if the model has none.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    degree : int
+        The largest total degree.
+
+    Returns
+    -------
+    sparse array
+        The features, with one row per state-action pair. Each action has its own copy of the columns.
+    """
     degree, angles = as_count("degree", degree, 0), np.arccos(2 * _unit_coordinates(mdp) - 1)
     axes = angles.shape[1]
     _shape(mdp, math.comb(degree + axes, axes))
@@ -141,14 +238,46 @@ def polynomial(mdp: MDP, degree: int) -> Matrix:
 
 
 def fourier(mdp: MDP, order: int) -> Matrix:
-    """cos(pi c.x) for every c with entries from 0 to `order`, and coordinates x scaled to [0, 1]."""
+    """Build the Fourier basis cos(pi c.x) on the states' coordinates x.
+
+    The coordinates are `mdp.coordinates` scaled to [0, 1], or the states' positions if the model has none.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    order : int
+        The largest entry of c. Every vector of whole numbers from 0 to this is used.
+
+    Returns
+    -------
+    sparse array
+        The features, with one row per state-action pair. Each action has its own copy of the columns.
+    """
     points = _unit_coordinates(mdp)
     frequencies = _lattice(mdp, as_count("order", order, 0) + 1, points.shape[1])
     return _on_located_states(mdp, np.cos(np.pi * points @ frequencies.T))
 
 
 def radial(mdp: MDP, centres: int, width: float = 1.0) -> Matrix:
-    """A constant, and Gaussian bumps on a lattice with `centres` points an axis, `width` spacings wide."""
+    """Build a constant and Gaussian bumps on a regular lattice over the states' coordinates.
+
+    The coordinates are `mdp.coordinates` scaled to [0, 1], or the states' positions if the model has none.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    centres : int
+        The number of bumps along each axis.
+    width : float, default 1.0
+        The standard deviation of a bump, in spacings of the lattice.
+
+    Returns
+    -------
+    sparse array
+        The features, with one row per state-action pair. Each action has its own copy of the columns.
+    """
     centres, points = as_count("centres", centres), _unit_coordinates(mdp)
     lattice = _lattice(mdp, centres, points.shape[1]) + 0.5
     squares = np.zeros((len(points), len(lattice)))
@@ -159,11 +288,24 @@ def radial(mdp: MDP, centres: int, width: float = 1.0) -> Matrix:
 
 
 def laplacian(mdp: MDP, count: int) -> Matrix:
-    """The smoothest eigenvectors of the Laplacian of the graph that joins each state to its successors."""
+    """Build the smoothest eigenvectors of the Laplacian of the graph that joins states to their successors.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    count : int
+        The number of eigenvectors.
+
+    Returns
+    -------
+    sparse array
+        The features, with one row per state-action pair. Each action has its own copy of the columns.
+    """
     from scipy.sparse import csgraph
 
     if (count := _shape(mdp, count)[1]) > mdp.n_states:
-        raise InputError(f"there are only {mdp.n_states} Laplacian eigenvectors, one a state, not {count}")
+        raise InputError(f"there are only {mdp.n_states} Laplacian eigenvectors, one per state, not {count}")
     links = _indicators(mdp.pair_states).T @ mdp.successors
     graph = sparse.csr_array(csgraph.laplacian(((links + links.T) > 0).astype(float)))
     return per_action(mdp, _lowest_eigenvectors(graph, count) * math.sqrt(mdp.n_states))

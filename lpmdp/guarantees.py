@@ -1,5 +1,7 @@
 """The constants of the lecture notes' bounds, for any bounded rewards. Throughout, h = 1/(1 - discount)."""
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 
@@ -24,7 +26,15 @@ __all__ = [
 
 
 class ModelError(NamedTuple):
-    """A distance between models: the largest |Rhat - R|, and the largest L1 distance between rows of P."""
+    """The distance between two models.
+
+    Attributes
+    ----------
+    reward : float
+        eR, the largest difference between their rewards.
+    transition : float
+        eP, the largest L1 distance between their rows of P.
+    """
 
     reward: float
     transition: float
@@ -62,15 +72,41 @@ def confidence_radii(
     *,
     adaptive: bool = False,
 ) -> ModelError:
-    """Hoeffding's radii (4.28) and (4.29). Both cover the model's error with probability 1 - delta.
+    """Compute Hoeffding's radii, which together cover an estimated model's error with probability 1 - delta.
+
+    With S states, n pairs and at least N samples of each, they are
 
         reward      B sqrt(ln(4 n / delta) / (2 N))
         transition  sqrt(2 ((S + 2) ln 2 + ln(n / delta)) / N)
 
-    Each of the n pairs has at least N samples, and the rewards lie in an interval of length B = `width`.
-    With `adaptive`, the numbers of samples may depend on what was seen, as along a trajectory: a union
-    bound over N then puts delta / (N (N + 1)) in the place of delta. At N = 0 the radii are infinite.
+    Parameters
+    ----------
+    n_states : int
+        The number of states.
+    n_pairs : int
+        The number of state-action pairs.
+    samples_per_pair : int
+        The number of samples of each state-action pair.
+    width : float
+        The length B of an interval that holds every reward.
+    delta : float, default 0.05
+        The probability with which the bound may fail.
+    adaptive : bool, default False
+        Whether the numbers of samples may depend on what was seen, as along a trajectory. A union bound over
+        N then puts delta / (N (N + 1)) in the place of delta.
 
+    Returns
+    -------
+    ModelError
+        Both radii. They are infinite at N = 0.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.28) and (4.29). The printed form needs a correction, which
+    the manual lists under "Planning from data".
+
+    Examples
+    --------
     >>> [round(radius, 4) for radius in confidence_radii(10, 40, 10_000, width=1.0)]
     [0.0201, 0.0548]
     """
@@ -84,7 +120,29 @@ def confidence_radii(
 
 
 def simulation_bound(error: ModelError, discount: float, reward_span: float) -> float:
-    """h eR + discount h^2 eP span(R) / 2: the most by which values differ between two models."""
+    """Bound the difference between the values of two models.
+
+    The bound is Esim = h eR + discount h^2 eP span(R) / 2, where h is 1 / (1 - discount).
+
+    Parameters
+    ----------
+    error : ModelError
+        The largest error of a reward, and the largest L1 error of a row of P.
+    discount : float
+        The discount factor, in [0, 1).
+    reward_span : float
+        The largest reward less the smallest.
+
+    Returns
+    -------
+    float
+        Esim.
+
+    References
+    ----------
+    The lecture notes on approximate planning, Theorems 4.2 and 4.3. The printed form needs a correction,
+    which the manual lists under "Planning from data".
+    """
     horizon, error, reward_span = (
         _horizon(discount),
         as_model_error("error", error),
@@ -96,7 +154,26 @@ def simulation_bound(error: ModelError, discount: float, reward_span: float) -> 
 
 
 def finite_simulation_bound(error: ModelError, horizon: int, reward_span: float) -> float:
-    """H eR + eP span(R) H (H - 1) / 4: the same over H steps with no discount."""
+    """Bound the difference between two models' values over H steps with no discount.
+
+    Parameters
+    ----------
+    error : ModelError
+        The largest error of a reward, and the largest L1 error of a row of P.
+    horizon : int
+        The number of steps H.
+    reward_span : float
+        The largest reward less the smallest.
+
+    Returns
+    -------
+    float
+        H eR + eP span(R) H (H - 1) / 4.
+
+    References
+    ----------
+    The lecture notes on approximate planning, Lemma 4.3.
+    """
     error, horizon = as_model_error("error", error), as_count("horizon", horizon)
     return (
         horizon * error.reward
@@ -107,11 +184,37 @@ def finite_simulation_bound(error: ModelError, horizon: int, reward_span: float)
 def samples_needed(
     n_states: int, n_pairs: int, discount: float, width: float, accuracy: float, delta: float = 0.05
 ) -> int:
-    """Samples a pair after which the estimated model's optimal policy loses at most `accuracy`.
+    """Find how many samples per pair make the estimated model's optimal policy lose at most `accuracy`.
 
-    This is the least N >= 2 B^2 (h sqrt(LR) + discount h^2 sqrt(LP))^2 / accuracy^2, where LR and LP are
-    the logarithms of `confidence_radii`. The promise holds with probability 1 - delta.
+    This is the least N at which twice `simulation_bound` of the `confidence_radii` is at most `accuracy`.
 
+    Parameters
+    ----------
+    n_states : int
+        The number of states.
+    n_pairs : int
+        The number of state-action pairs.
+    discount : float
+        The discount factor, in [0, 1).
+    width : float
+        The length B of an interval that holds every reward.
+    accuracy : float
+        The largest acceptable loss.
+    delta : float, default 0.05
+        The probability with which the bound may fail.
+
+    Returns
+    -------
+    int
+        The number of samples per pair. The promise holds with probability 1 - delta.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.30) and (4.31). The printed form needs a correction, which
+    the manual lists under "Planning from data".
+
+    Examples
+    --------
     >>> samples_needed(10, 40, discount=0.9, width=1.0, accuracy=0.5)
     1137065
     """
@@ -122,32 +225,123 @@ def samples_needed(
 
 
 def truncation_bound(discount: float, largest_reward: float, last_step: int) -> float:
-    """Rmax discount^(T + 1) h: the bias of a return that stops after the reward of step T."""
+    """Bound the bias of a return that stops after the reward of step T.
+
+    Parameters
+    ----------
+    discount : float
+        The discount factor, in [0, 1).
+    largest_reward : float
+        Rmax, the largest absolute reward.
+    last_step : int
+        The last step T whose reward counts. The first step is 0.
+
+    Returns
+    -------
+    float
+        Rmax discount^(T + 1) / (1 - discount).
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.12). The printed form needs a correction, which the manual
+    lists under "Planning from data".
+    """
     largest = _horizon(discount) * _as_size("largest_reward", largest_reward)
     return largest * discount ** (as_count("last_step", last_step, 0) + 1)
 
 
 def propagation_bound(discount: float, rounds: int, largest_error: float, first_distance: float) -> float:
-    """(4.33): (1 - discount^K) h max_k |Err_k| + discount^K times a bound on |Q_0 - Q*|."""
+    """Bound the error of fitted Q-iteration after K rounds.
+
+    Parameters
+    ----------
+    discount : float
+        The discount factor, in [0, 1).
+    rounds : int
+        The number of rounds K.
+    largest_error : float
+        The largest |Q_k - T Q_{k-1}|_inf of any round.
+    first_distance : float
+        A bound on |Q_0 - Q*|_inf.
+
+    Returns
+    -------
+    float
+        (1 - discount^K) / (1 - discount) times `largest_error`, plus discount^K times `first_distance`.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.33). The printed form needs a correction, which the manual
+    lists under "Planning from data".
+    """
     kept = as_discount(discount) ** as_count("rounds", rounds, 0)
     carried = (1 - kept) * _horizon(discount) * _as_size("largest_error", largest_error)
     return carried + kept * _as_size("first_distance", first_distance)
 
 
 def greedy_loss_bound(discount: float, q_error: float) -> float:
-    """2 h |Q - Q*|: the most that the greedy policy of Q loses in any state."""
+    """Bound what the greedy policy of Q loses in any state.
+
+    Parameters
+    ----------
+    discount : float
+        The discount factor, in [0, 1).
+    q_error : float
+        |Q - Q*|_inf.
+
+    Returns
+    -------
+    float
+        2 |Q - Q*|_inf / (1 - discount).
+    """
     return 2 * _as_size("q_error", q_error) * _horizon(discount)
 
 
 def reused_round_error(error: ModelError, discount: float, width: float) -> float:
-    """eR + discount h B eP / 2: a bound on every |Err_k| of tabular rounds on one sample, from Q_0 = 0."""
+    """Bound the error of every round of tabular fitted Q-iteration on one data set, from Q_0 = 0.
+
+    Parameters
+    ----------
+    error : ModelError
+        The largest error of a reward, and the largest L1 error of a row of P.
+    discount : float
+        The discount factor, in [0, 1).
+    width : float
+        The length B of an interval that holds every reward.
+
+    Returns
+    -------
+    float
+        The value eR + discount h B eP / 2, where h is 1 / (1 - discount).
+    """
     return simulation_bound(error, discount, width) / _horizon(discount)
 
 
 def fresh_round_error(
     n_pairs: int, rounds: int, samples_per_pair: int, discount: float, width: float, delta: float = 0.05
 ) -> float:
-    """B h sqrt(ln(2 n K / delta) / (2 m)): the same, with probability 1 - delta, on m new samples a round."""
+    """Bound the error of every round of tabular fitted Q-iteration on new samples, from Q_0 = 0.
+
+    Parameters
+    ----------
+    n_pairs : int
+        The number of state-action pairs.
+    rounds : int
+        The number of rounds K.
+    samples_per_pair : int
+        The number m of new samples of each pair in each round.
+    discount : float
+        The discount factor, in [0, 1).
+    width : float
+        The length B of an interval that holds every reward.
+    delta : float, default 0.05
+        The probability with which the bound may fail.
+
+    Returns
+    -------
+    float
+        B h sqrt(ln(2 n K / delta) / (2 m)), which holds with probability 1 - delta. h is 1 / (1 - discount).
+    """
     union = math.log(2 * as_count("n_pairs", n_pairs) * as_count("rounds", rounds)) - math.log(
         as_delta(delta)
     )
@@ -163,13 +357,50 @@ def _as_game(n_actions: int, rounds: int, span: float) -> tuple[int, int, float]
 
 
 def mirror_step_size(n_actions: int, rounds: int, span: float) -> float:
-    """sqrt(8 ln A / rounds) / W, which makes `mirror_regret_bound` least. Where any will do, 1."""
+    """Find the step size that makes `mirror_regret_bound` least.
+
+    Parameters
+    ----------
+    n_actions : int
+        The number of actions.
+    rounds : int
+        The number of rounds.
+    span : float
+        The largest difference W between two gains in one round.
+
+    Returns
+    -------
+    float
+        The value sqrt(8 ln A / rounds) / W, or 1 where any step size will do.
+    """
     n_actions, rounds, span = _as_game(n_actions, rounds, span)
     return math.sqrt(8 * math.log(n_actions) / rounds) / span if n_actions > 1 and span > 0 else 1.0
 
 
 def mirror_regret_bound(n_actions: int, rounds: int, span: float, step_size: float) -> float:
-    """Theorem 4.5: ln A / alpha + alpha W^2 rounds / 8, for gains whose span is at most W in each round."""
+    """Bound the regret of mirror descent from the uniform distribution.
+
+    Parameters
+    ----------
+    n_actions : int
+        The number of actions.
+    rounds : int
+        The number of rounds.
+    span : float
+        The largest difference W between two gains in one round.
+    step_size : float
+        The step size alpha.
+
+    Returns
+    -------
+    float
+        The value ln A / alpha + alpha W^2 rounds / 8.
+
+    References
+    ----------
+    The lecture notes on approximate planning, Theorem 4.5. The printed form needs a correction, which the
+    manual lists under "Planning from data".
+    """
     (n_actions, rounds, span), step_size = (
         _as_game(n_actions, rounds, span),
         as_positive("step_size", step_size),
@@ -180,6 +411,28 @@ def mirror_regret_bound(n_actions: int, rounds: int, span: float, step_size: flo
 
 
 def evaluation_regret_bound(discount: float, rounds: int, coverage: float, error: float) -> float:
-    """rounds min(C, sqrt(2 h C)) ebar: the part of the regret that errors of evaluation can cause."""
+    """Bound the part of soft policy iteration's regret that errors of evaluation can cause.
+
+    Parameters
+    ----------
+    discount : float
+        The discount factor, in [0, 1).
+    rounds : int
+        The number of rounds.
+    coverage : float
+        The least C such that every policy's occupancy measure is at most C times the data's distribution.
+    error : float
+        The largest root mean square Bellman error of any evaluation.
+
+    Returns
+    -------
+    float
+        The value rounds * min(C, sqrt(2 h C)) * `error`, where h is 1 / (1 - discount).
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.38). The printed form needs a correction, which the manual
+    lists under "Planning from data".
+    """
     coverage, error = _as_size("coverage", coverage), _as_size("error", error)
     return as_count("rounds", rounds) * min(coverage, math.sqrt(2 * coverage * _horizon(discount))) * error

@@ -1,11 +1,15 @@
 """The finite discounted MDP."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lpmdp._arguments.checks import as_discount, as_distribution, as_floats, frozen
@@ -14,7 +18,7 @@ from lpmdp._model_data import Labels, ModelData, group_means
 from lpmdp._numerics.matrices import EPS, dense, fastest_form, sup
 from lpmdp.errors import InputError
 from lpmdp.io.formats.arrays import from_arrays, from_quantecon
-from lpmdp.typing import Array, Indices, Matrix
+from lpmdp.typing import Array, Indices, Matrix, MatrixLike
 
 ROW_SUM_TOLERANCE = 1e-6
 _LARGEST_VALUE = 1e150  # squares of values must stay finite
@@ -22,26 +26,54 @@ _LARGEST_VALUE = 1e150  # squares of values must stay finite
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class MDP:
-    """A validated, immutable MDP. Vectors over pairs list the available pairs by state, then action.
+    """A finite discounted Markov decision process, validated and immutable.
+
+    S is the number of states and A the number of actions. A pair is a state with one of its available
+    actions. Every vector over pairs lists them by state, and within a state by action.
 
     Parameters
     ----------
-    transitions
-        An array in the stated `layout`, a matrix (S*A, S) with row s*A + a, or a list with one sparse
-        matrix (S, S) an action. Rows within 1e-6 of summing to 1 are renormalised.
-    rewards
-        (S, A) or (S*A,) by pair, (S,) by state, or shaped like `transitions`. -inf marks an
-        unavailable action, whose transitions are ignored.
-    discount
-        In [0, 1).
-    layout
-        The axes of a three-dimensional array: "sas" (state, action, next), "ass" or "ssa".
-    state_labels, action_labels
-        Distinct names, used in all output. By default the positions.
-    start
-        The start distribution, uniform by default.
-    coordinates
-        One row a state, for polynomial, radial and Fourier features.
+    transitions : array_like, sparse array or sequence of matrices
+        The transition probabilities: an array with three axes in the stated `layout`, a matrix (S*A, S) whose
+        row s*A + a is for that pair, or a list with one sparse matrix (S, S) per action. Rows within 1e-6 of
+        summing to 1 are renormalised.
+    rewards : array_like, sparse array or sequence of matrices
+        An array (S, A) or (S*A,) by pair, (S,) by state, or shaped like `transitions`. A reward of -inf marks
+        an unavailable action, whose transitions are ignored.
+    discount : float
+        The discount factor, in [0, 1).
+    layout : str, default "sas"
+        The axes of a three-dimensional array: "sas" (state, action, next state), "ass" or "ssa".
+    state_labels : sequence, optional
+        Distinct names for the states, used in all output. By default they are numbered from 0.
+    action_labels : sequence, optional
+        The same for the actions.
+    start : array_like, optional
+        The start distribution over the states. None is uniform.
+    coordinates : array_like, optional
+        One row per state, for polynomial, radial and Fourier features.
+
+    Attributes
+    ----------
+    n_states, n_actions, n_pairs : int
+        The sizes. There are fewer than S*A pairs if some actions are unavailable.
+    discount : float
+        The discount factor.
+    transitions : ndarray or sparse array
+        The transition matrix, with one row per pair and one column per state.
+    rewards : ndarray
+        The mean reward of each pair.
+    pair_states, pair_actions : ndarray of int
+        The state and the action of each pair.
+    state_labels, action_labels : sequence
+        The names.
+    start : ndarray
+        The start distribution.
+
+    Raises
+    ------
+    InputError
+        If the arrays do not make an MDP. The message names the state and the action.
 
     Examples
     --------
@@ -68,38 +100,84 @@ class MDP:
 
     def __init__(
         self,
-        transitions: Any,
-        rewards: Any,
+        transitions: MatrixLike | Sequence[MatrixLike],
+        rewards: MatrixLike | Sequence[MatrixLike],
         discount: float,
         *,
         layout: str = "sas",
         state_labels: Labels | None = None,
         action_labels: Labels | None = None,
-        start: Any = None,
-        coordinates: Any = None,
+        start: ArrayLike | None = None,
+        coordinates: ArrayLike | None = None,
     ) -> None:
         discount = as_discount(discount)
         data = replace(from_arrays(transitions, rewards, layout), start=start, coordinates=coordinates)
         self._adopt(replace(data, state_labels=state_labels, action_labels=action_labels), discount)
 
     @classmethod
-    def from_quantecon(cls, program: Any, discount: float | None = None) -> "MDP":
-        """The model of a QuantEcon `DiscreteDP`, in either of its forms."""
+    def from_quantecon(cls, program: object, discount: float | None = None) -> MDP:
+        """Take the model from a QuantEcon `DiscreteDP`, in either of its forms.
+
+        Parameters
+        ----------
+        program : object
+            The `quantecon.markov.DiscreteDP`.
+        discount : float, optional
+            The discount factor. None takes the program's own.
+
+        Returns
+        -------
+        MDP
+            The model.
+        """
         return model_from_data(from_quantecon(program), discount)
 
     @classmethod
-    def from_gymnasium(cls, env: Any, discount: float) -> "MDP":
-        """The model of a toy-text environment, or of its id. The absorbing end state comes last."""
+    def from_gymnasium(cls, env: object, discount: float) -> MDP:
+        """Take the model from a Gymnasium toy-text environment.
+
+        If episodes can end, an absorbing state with the label "end" is added after the environment's own
+        states.
+
+        Parameters
+        ----------
+        env : object
+            The environment, or its id, such as "FrozenLake-v1".
+        discount : float
+            The discount factor, in [0, 1).
+
+        Returns
+        -------
+        MDP
+            The model.
+        """
         from lpmdp.io.formats.gym import from_gymnasium
 
         return model_from_data(from_gymnasium(env), discount)
 
-    def with_discount(self, discount: float) -> "MDP":
-        """The same model with another discount."""
+    def with_discount(self, discount: float) -> MDP:
+        """Copy the model with another discount.
+
+        Parameters
+        ----------
+        discount : float
+            The discount factor, in [0, 1).
+
+        Returns
+        -------
+        MDP
+            The copy.
+        """
         return model_from_data(model_data(self), discount)
 
     def save(self, path: str | Path) -> None:
-        """Write the model as .npz or .csv, which `load` reads back."""
+        """Write the model to a file that `load` reads back exactly.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file, whose name ends in .npz or .csv.
+        """
         from lpmdp.io.formats.files import write_model
 
         write_model(model_data(self), Path(path))
@@ -152,8 +230,21 @@ class MDP:
         """The number of available actions in each state."""
         return frozen(np.diff(self.first_pairs))
 
-    def table(self, by_pair: Array, fill: float = -np.inf) -> Array:
-        """A vector over pairs as an (S, A) array, with `fill` for unavailable actions."""
+    def table(self, by_pair: ArrayLike, fill: float = -np.inf) -> Array:
+        """Arrange a vector over the pairs as a table of states by actions.
+
+        Parameters
+        ----------
+        by_pair : array_like
+            One number per pair.
+        fill : float, default -np.inf
+            The entry for an unavailable action.
+
+        Returns
+        -------
+        ndarray
+            An array (S, A).
+        """
         check_size("array entries", self.n_states * self.n_actions, "a table of states by actions")
         if (values := as_floats("by_pair", by_pair)).shape != (self.n_pairs,):
             raise InputError(
@@ -306,5 +397,7 @@ def _coordinates(value: Any, n_states: int) -> Array | None:
         return None
     array = as_floats("coordinates", value)
     if array.ndim not in (1, 2) or len(array) != n_states or np.isinf(array).any():
-        raise InputError(f"coordinates must be finite, with {n_states} rows, one a state; got {array.shape}")
+        raise InputError(
+            f"coordinates must be finite, with {n_states} rows, one per state; got {array.shape}"
+        )
     return array.reshape(n_states, -1).copy()

@@ -1,8 +1,11 @@
 """Policies as users give and get them: an (S, A) array of probabilities, one action per state, or a name."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import as_choice, as_floats, as_temperature, require
@@ -21,13 +24,41 @@ def is_optimal(policy: Any) -> bool:
     return isinstance(policy, str) and policy == "optimal"
 
 
-def greedy_policy(mdp: MDP, q: Any) -> Indices:
-    """The first best action in each state."""
+def greedy_policy(mdp: MDP, q: ArrayLike) -> Indices:
+    """Choose the action with the largest Q in each state, and the first of them on a tie.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    q : array_like
+        A Q-function, as a vector over the state-action pairs or an array (S, A).
+
+    Returns
+    -------
+    ndarray of int
+        One action per state.
+    """
     return require("mdp", mdp, MDP).pair_actions[greedy_pairs(mdp, as_pair_vector(mdp, "q", q))]
 
 
-def boltzmann_policy(mdp: MDP, q: Any, temperature: float) -> Array:
-    """Probabilities (S, A) in proportion to exp(Q / temperature); greedy at temperature 0."""
+def boltzmann_policy(mdp: MDP, q: ArrayLike, temperature: float) -> Array:
+    """Give each action a probability in proportion to exp(Q / temperature).
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    q : array_like
+        A Q-function, as a vector over the state-action pairs or an array (S, A).
+    temperature : float
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+
+    Returns
+    -------
+    ndarray
+        Probabilities (S, A). At temperature 0 they are those of the greedy policy.
+    """
     temperature = as_temperature(temperature)
     return require("mdp", mdp, MDP).policy_table(
         values_and_policy(mdp, as_pair_vector(mdp, "q", q), temperature)[1]
@@ -46,7 +77,7 @@ def as_policy(mdp: MDP, policy: Any, temperature: float = 0.0) -> Array:
         optimum = fixed_point(mdp, optimality_operator(mdp, temperature), None)
         return values_and_policy(mdp, preferences(mdp, temperature, optimum.q, optimum.v), temperature)[1]
     array = as_floats("policy", policy)
-    # With one action a state the two vector forms have one length; probabilities are then all 1.0.
+    # With one action per state the two vector forms have one length; probabilities are then all 1.0.
     by_pair = mdp.n_pairs == mdp.n_states and np.asarray(policy).dtype.kind == "f" and (array == 1).all()
     if array.shape == (mdp.n_states,) and not by_pair:
         if not (whole := np.isfinite(array) & (array == np.round(array))).all():

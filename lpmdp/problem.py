@@ -1,10 +1,13 @@
 """An approximation problem: an MDP, features, a temperature and a weighted norm."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp import bounds
 from lpmdp._alignment import as_pair_vector, pair_features, pair_weights
@@ -25,25 +28,44 @@ from lpmdp._numerics.span import Span
 from lpmdp._numerics.twofold import Twofold, precise_product
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP, counted
-from lpmdp.typing import Array, Matrix
+from lpmdp.typing import Array, Matrix, MatrixLike
 
 _NORM_ROUNDING = 64 * EPS
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Problem:
-    """Approximate the soft optimal Q-function of `mdp` by `features @ theta`, in a weighted L_p norm.
+    """An approximation problem: fit the soft optimal Q-function by `features @ theta`.
+
+    Errors and residuals are measured in the weighted norm (sum_i w_i |x_i|^p)^(1/p) over the state-action
+    pairs.
 
     Parameters
     ----------
-    features
-        One row for each available pair, dense or sparse; or an array (S, A, d).
-    temperature
-        The lambda of the soft Bellman operator. 0 gives the hard one.
-    p
-        In [1, inf]. "auto" is the least even integer at or above twice the paper's threshold.
-    weights
-        Positive: by pair, by state or as an array (S, A). They are scaled to sum to 1. None is uniform.
+    mdp : MDP
+        The model.
+    features : array_like or sparse array
+        One row per pair and one column per feature, dense or sparse, or an array (S, A, d). `lpmdp.features`
+        builds common ones.
+    temperature : float, default 1.0
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+    p : float or str, default "auto"
+        The exponent of the norm, from 1 to inf. "auto" takes the least even integer at or above twice
+        `bounds.threshold`, where the paper's theorems apply.
+    weights : array_like, optional
+        Positive weights by pair, by state or as an array (S, A). They are scaled to sum to 1. None is
+        uniform.
+
+    Attributes
+    ----------
+    mdp : MDP
+        The model.
+    features : ndarray or sparse array
+        The feature matrix.
+    temperature, p : float
+        The temperature, and the exponent as a number.
+    weights : ndarray
+        The weight of each pair.
 
     Examples
     --------
@@ -59,7 +81,12 @@ class Problem:
     weights: Array
 
     def __init__(
-        self, mdp: MDP, features: Any, temperature: float = 1.0, p: float | str = "auto", weights: Any = None
+        self,
+        mdp: MDP,
+        features: MatrixLike,
+        temperature: float = 1.0,
+        p: float | str = "auto",
+        weights: ArrayLike | None = None,
     ) -> None:
         automatic = isinstance(p, str) and p == "auto"
         # What was left to a rule follows that rule again in `replace`.
@@ -74,10 +101,20 @@ class Problem:
             weights=frozen(weights),
         )
 
-    def replace(self, **changes: Any) -> "Problem":
-        """The same problem with some arguments changed, as in `problem.replace(p=2)`.
+    def replace(self, **changes: Any) -> Problem:
+        """Copy the problem with some arguments changed, as in `problem.replace(p=2)`.
 
         If p was "auto", it is chosen again for the new weights and discount.
+
+        Parameters
+        ----------
+        **changes : dict
+            Any arguments of `Problem`.
+
+        Returns
+        -------
+        Problem
+            The copy.
         """
         for name in changes:
             as_choice("what to replace", name, Problem.__annotations__)
@@ -117,8 +154,19 @@ class Problem:
         """The span with all rows scaled alike."""
         return self.span if self.scale.min() == self.scale.max() else Span(self.features)
 
-    def norm(self, vector: Any) -> float:
-        """The weighted L_p norm of a vector over pairs."""
+    def norm(self, vector: ArrayLike) -> float:
+        """Measure a vector in the problem's weighted norm.
+
+        Parameters
+        ----------
+        vector : array_like
+            A vector over the state-action pairs, or an array (S, A).
+
+        Returns
+        -------
+        float
+            The norm.
+        """
         return norm(self.scale * as_pair_vector(self.mdp, "vector", vector), self.p)
 
     def norm_range(self, vector: Twofold) -> Interval:
@@ -137,8 +185,19 @@ class Problem:
                 raise InputError(f"{name} is too large: features @ {name} is above 1e200")
         return vector
 
-    def residual(self, theta: Any) -> float:
-        """J_p(theta) = |F Q - Q|_pw with Q = features @ theta."""
+    def residual(self, theta: ArrayLike) -> float:
+        """Compute the Bellman residual J_p(theta) = |F Q - Q|, where Q = features @ theta.
+
+        Parameters
+        ----------
+        theta : array_like
+            The coefficients, one per feature.
+
+        Returns
+        -------
+        float
+            The residual in the problem's norm.
+        """
         mdp, theta = self.mdp, self.as_theta("theta", theta)
         q = self.features @ theta
         value = self.norm(backup(mdp, state_values(mdp, q, self.temperature)) - q)

@@ -1,14 +1,35 @@
-"""The types of the arrays that lpmdp takes and returns."""
+"""The types of the arrays, policies and seeds that lpmdp takes and returns."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 Array: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
-Matrix: TypeAlias = Any  # a two-dimensional Array or a scipy.sparse.csr_array
+
+if (
+    TYPE_CHECKING
+):  # the code tells the two kinds of matrix apart at run time, which a type checker cannot follow
+    Matrix: TypeAlias = Any
+else:
+    Matrix = Array | sparse.csr_array
+MatrixLike: TypeAlias = ArrayLike | sparse.sparray
+
+PolicyName: TypeAlias = Literal["uniform", "optimal"]
+PolicyLike: TypeAlias = ArrayLike | PolicyName  # probabilities (S, A), or one action per state
 Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator
-Schedule: TypeAlias = Callable[[int], float]
+Schedule: TypeAlias = Callable[[int], float]  # from the number of an iteration to its step size
+
+
+class Regressor(Protocol):
+    """A regressor with scikit-learn's interface."""
+
+    def fit(self, inputs: Any, targets: Any, /) -> object:
+        """Fit one target to each row of the inputs."""
+
+    def predict(self, inputs: Any, /) -> Any:
+        """Predict one target for each row of the inputs."""

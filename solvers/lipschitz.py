@@ -4,12 +4,14 @@ With m(s) = min_a w(s, a), it is the discount times the norm of P from |.|_pm to
 Boyd's power method brackets that norm.
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize, sparse
 
 from lpmdp import bounds
@@ -76,7 +78,23 @@ class _PowerMethod:
 
 @dataclass(frozen=True, eq=False)
 class Lipschitz:
-    """The constant lies in [`lower`, `upper`]. The two Q-functions of `witness` attain the lower end."""
+    """A bracket on the Lipschitz constant of the Bellman operator.
+
+    Attributes
+    ----------
+    lower, upper : float
+        The ends of the bracket.
+    witness : tuple of ndarray
+        Two Q-functions that attain the lower end.
+    threshold : float
+        The operator surely contracts for every p above this.
+    paper_rate, paper_threshold : float
+        The paper's rate and threshold, for comparison.
+    mdp : MDP
+        The model.
+    weights : ndarray
+        The weights of the norm.
+    """
 
     lower: float
     upper: float
@@ -111,9 +129,29 @@ class Lipschitz:
         return self.threshold_range.high
 
 
-def lipschitz_constant(mdp: MDP, p: float, weights: Any = None, temperature: float = 1.0) -> Lipschitz:
-    """The least L with |FQ - FQ'|_pw <= L |Q - Q'|_pw, as a bracket. Only the witness needs `temperature`.
+def lipschitz_constant(
+    mdp: MDP, p: float, weights: ArrayLike | None = None, temperature: float = 1.0
+) -> Lipschitz:
+    """Find the least L with |F Q - F Q'| <= L |Q - Q'| in a weighted L_p norm, by Boyd's power method.
 
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    p : float
+        The exponent of the norm, from 1 to inf.
+    weights : array_like, optional
+        Positive weights by pair, by state or as an array (S, A). None is uniform.
+    temperature : float, default 1.0
+        The temperature for the witness. The constant itself is the same at every temperature.
+
+    Returns
+    -------
+    Lipschitz
+        A bracket on L, and the p beyond which it is below 1.
+
+    Examples
+    --------
     >>> from lpmdp import examples
     >>> result = lipschitz_constant(examples.six_state(), p=80)
     >>> round(result.threshold, 4), round(result.paper_threshold, 4)

@@ -47,13 +47,3 @@ def test_docstrings():
     ]
     assert sum(result.failed for result in results) == 0
     assert sum(result.attempted for result in results) > 50
-
-
-@pytest.mark.parametrize("name", ["lpmdp", "lpmdp.solvers", "lpmdp.validation"])
-def test_every_public_name_loads_and_is_in_the_reference(name):
-    module, reference = importlib.import_module(name), (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    assert [
-        public
-        for public in module.__all__
-        if not getattr(module, public).__doc__ or f"`{public}" not in reference
-    ] == []

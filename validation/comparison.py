@@ -1,5 +1,7 @@
 """All methods on one problem, side by side."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +25,23 @@ from lpmdp.validation.verdicts import Check
 
 
 class MethodResult(NamedTuple):
-    """One method's answer, measured in the problem's norm. Without an answer, the figures are None."""
+    """One method's row in a comparison. Without an answer, its figures are None.
+
+    Attributes
+    ----------
+    method : str
+        The name of the method.
+    status : str
+        How it ended.
+    error, sup_error : float or None
+        The distance to Q* in the problem's norm, and the largest error in any pair.
+    residual : float or None
+        The Bellman residual in the problem's norm.
+    greedy_loss, boltzmann_loss : float or None
+        The most that each policy of the answer loses in any state.
+    theta : ndarray or None
+        The coefficients.
+    """
 
     method: str
     status: str
@@ -78,7 +96,17 @@ def measure_program(truth: GroundTruth) -> tuple[MethodResult, Check | None]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Displayed):
-    """The `rows`, one a method, and the `checks` of the approximate LP. `comparison["PSBRM"]` is a row."""
+    """All methods on one problem. Index it by the name of a method, such as "PSBRM".
+
+    Attributes
+    ----------
+    problem : Problem
+        The problem.
+    rows : tuple of MethodResult
+        One result per method.
+    checks : tuple of Check
+        The error bound of the approximate linear program, if that has an answer.
+    """
 
     problem: Problem
     rows: tuple[MethodResult, ...]
@@ -88,7 +116,13 @@ class Comparison(Displayed):
         return {row.method: row for row in self.rows}[method]
 
     def to_dict(self) -> dict[str, Any]:
-        """The rows and the checks."""
+        """Give the result as plain data, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The rows and the checks.
+        """
         rows, checks = [row._asdict() for row in self.rows], [check.to_dict() for check in self.checks]
         return {"problem": self.problem.describe(), "methods": rows, "checks": checks}
 
@@ -114,11 +148,29 @@ def compare(
     max_iterations: int | None = None,
     on_result: Callable[[MethodResult], None] | None = None,
 ) -> Comparison:
-    """The best approximation, PSBRM, L2 residual minimisation, L2 and Lp PVI, and the approximate LP.
+    """Run every approximate method on one problem, and measure each answer in the same way.
 
-    Errors and residuals are in the problem's norm. `max_iterations` is for PVI, and `on_result` is told of
-    each row as it finishes.
+    The rows are "best approximation", "PSBRM" (residual minimisation in the problem's norm), "L2 residual",
+    "Lp PVI" and "L2 PVI" (projected value iteration), and "approximate LP".
 
+    Parameters
+    ----------
+    problem : Problem
+        The model, the features, the temperature and the norm.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    max_iterations : int, optional
+        The most steps of projected value iteration. None takes its default.
+    on_result : callable, optional
+        Called with each row as it finishes.
+
+    Returns
+    -------
+    Comparison
+        The rows, which print as a table.
+
+    Examples
+    --------
     >>> from lpmdp import examples
     >>> comparison = compare(examples.showcase(p=80))
     >>> comparison["L2 PVI"].status, round(comparison["PSBRM"].sup_error, 5)

@@ -1,5 +1,7 @@
 """Checks of the convex baselines."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +19,29 @@ from lpmdp.validation.verdicts import Check, Verdict, judge_identity, judge_ineq
 
 
 def check_approximate_program(problem: Problem, fit: UpperFit, optimum: Optimum | None = None) -> Check:
-    """|Q - Q*|_1w <= 2 h min |Q_theta - Q*|_inf, if the features span the constants."""
+    """Check the error bound of the approximate linear program.
+
+    If the features span the constants, the weighted 1-norm error of the program's answer is at most 2 / (1 -
+    discount) times the least sup-norm error of any theta.
+
+    Parameters
+    ----------
+    problem : Problem
+        The model, the features, the temperature and the norm.
+    fit : UpperFit
+        The answer of `approximate_program` for this problem.
+    optimum : Optimum, optional
+        The optimal values, to save computing them again.
+
+    Returns
+    -------
+    Check
+        The check.
+
+    References
+    ----------
+    De Farias and Van Roy (2003).
+    """
     name, statement = "Approximate LP", "weighted 1-norm error <= 2 h x best sup error"
     mdp, q = require("problem", problem, Problem).mdp, require("fit", fit, UpperFit).q
     truth = GroundTruth.of(problem.replace(p="inf"), optimum=optimum)
@@ -37,7 +61,18 @@ def check_approximate_program(problem: Problem, fit: UpperFit, optimum: Optimum 
 
 
 def check_exact_program(optimum: Optimum) -> Check:
-    """The exact program agrees with `solve`, within the two proven error bounds."""
+    """Check that `exact_program` and `solve` give the same values, within their two proven error bounds.
+
+    Parameters
+    ----------
+    optimum : Optimum
+        The model and the temperature, as `Optimum(mdp, temperature)`.
+
+    Returns
+    -------
+    Check
+        The check, for the state in which they differ most.
+    """
     mdp, temperature = require("optimum", optimum, Optimum).mdp, optimum.temperature
     program, values = exact_program(mdp, temperature), optimum.soft
     worst = int(abs(program.v - values.v).argmax())

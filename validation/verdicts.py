@@ -1,5 +1,7 @@
 """Verdicts on claims whose two sides are known as intervals."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,7 +14,15 @@ PREMISE_SLACK = 1e-6
 
 
 class Verdict(StrEnum):
-    """What a check found."""
+    """What a check found. Each verdict compares equal to its text.
+
+    - "holds": the statement is true here, with all numerical error allowed for.
+    - "exact": both sides are 0, to rounding.
+    - "out_of_regime": the statement's constant does not exist for this problem.
+    - "premise_unmet": a premise is false, so the statement says nothing.
+    - "undecided": numerical error is too large to tell.
+    - "violated": the statement is false here, by more than all numerical error.
+    """
 
     HOLDS = "holds"
     EXACT = "exact"
@@ -27,10 +37,25 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Check:
-    """One statement on one problem: its left side `value`, its right side `bound`, and the verdict.
+    """One statement judged on one problem.
 
-    The ranges enclose the true sides, with rounding and solver error allowed for. A bound that does
-    not exist is infinite, and a side whose range is too wide to give it three digits is NaN.
+    Attributes
+    ----------
+    name : str
+        The name of the result, such as "Theorem 10".
+    statement : str
+        The inequality or identity.
+    verdict : Verdict
+        What was found.
+    value, bound : float
+        The left and the right side. A bound that does not exist is infinite, and a side that is not known to
+        three digits is NaN.
+    value_range, bound_range : Interval
+        Intervals that hold the true sides, with rounding and solver error allowed for.
+    share : float
+        The part of the bound that the value uses.
+    explanation : str
+        The verdict in a sentence, with advice where there is any.
     """
 
     name: str
@@ -49,7 +74,13 @@ class Check:
         return self.value / self.bound if applies and 0 < self.bound < math.inf else math.nan
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields, for JSON."""
+        """Give the result as plain data, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The fields.
+        """
         return dict(vars(self))
 
 

@@ -13,7 +13,7 @@ _Result = TypeVar("_Result")
 
 
 def as_workers(workers: int | None) -> int:
-    """A number of processes as joblib takes it. None is one a core."""
+    """A number of processes as joblib takes it. None is one per core."""
     return -1 if workers is None else as_count("workers", workers)
 
 

@@ -1,9 +1,11 @@
 """L_p norms that neither overflow nor underflow."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp._arguments.checks import as_exponent, as_vector, as_weights
 from lpmdp._numerics.matrices import ALL, Rows
@@ -54,9 +56,27 @@ def norm(vector: Array, p: float) -> float:
     return largest * math.pow(significant_powers(sizes, largest, p)[1].sum(), 1 / p)
 
 
-def weighted_norm(vector: Any, p: float, weights: Any = None) -> float:
-    """(sum_i w_i |x_i|^p)^(1/p), with the weights scaled to sum to 1. At p = inf it is max |x_i|.
+def weighted_norm(vector: ArrayLike, p: float, weights: ArrayLike | None = None) -> float:
+    """Compute (sum_i w_i |x_i|^p)^(1/p) without overflow or underflow.
 
+    At p = inf the weights drop out, and the norm is max |x_i|.
+
+    Parameters
+    ----------
+    vector : array_like
+        The numbers x_i.
+    p : float
+        The exponent of the norm, from 1 to inf.
+    weights : array_like, optional
+        Positive weights, which are scaled to sum to 1. None is uniform.
+
+    Returns
+    -------
+    float
+        The norm.
+
+    Examples
+    --------
     >>> round(weighted_norm([3e200, -3e200], 100) / 1e200, 12)
     3.0
     """

@@ -1,10 +1,11 @@
 """Models, features, weights and vectors from files."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -38,17 +39,26 @@ def _about(path: str | Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
 
 
-def load(path: str | Path, discount: float | None = None, *, layout: str = "sas", outcome: Any = None) -> MDP:
-    """A model from a transition table, a .npz file or "gym:ID".
+def load(
+    path: str | Path, discount: float | None = None, *, layout: str = "sas", outcome: int | str | None = None
+) -> MDP:
+    """Read a model from a transition table, a .npz file or "gym:ID".
 
     Parameters
     ----------
-    discount
-        Needed unless the file holds one, which it replaces.
-    layout
-        The axes of the array P in a .npz file: "sas", "ass" or "ssa".
-    outcome
+    path : str or Path
+        The file, or "gym:" and the id of an environment.
+    discount : float, optional
+        The discount factor. None takes the file's own.
+    layout : str, default "sas"
+        The axes of the array P in a file: "sas" (state, action, next state), "ass" or "ssa".
+    outcome : int or str, optional
         Which model to take from a table with an idoutcome column.
+
+    Returns
+    -------
+    MDP
+        The model.
     """
     discount = None if discount is None else as_discount(discount)
     name, file = str(path), as_path(path)
@@ -110,7 +120,7 @@ def _read_numbers(path: Path, mdp: MDP | None, vector: bool) -> tuple[Matrix, bo
     names = [name for name in table.names if name not in _LABEL_COLUMNS and not _counts_rows(table, name)]
     if not names:
         raise InputError("there is no column of numbers beside the labels")
-    if vector and mdp is not None and "action" not in table:  # a column an action, headed by its label
+    if vector and mdp is not None and "action" not in table:  # a column per action, headed by its label
         headed = {label_key(name): name for name in names}
         if len(ordered := [headed.get(label_key(label), "") for label in mdp.action_labels]) == len(names):
             names = ordered if sorted(ordered) == sorted(names) else names
@@ -139,10 +149,20 @@ def _fit_rows(values: Matrix, mdp: MDP, by_state: bool | None) -> tuple[Matrix, 
 
 
 def load_features(path: str | Path, mdp: MDP | None = None) -> Matrix:
-    """Features from a CSV, .npy or sparse .npz file. Sparse ones stay sparse.
+    """Read features from a CSV, .npy or sparse .npz file.
 
-    With `mdp`, the file may have a row for each state, and each action then gets its own copy of the
-    columns. Columns headed state and action put the rows in the model's order.
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+    mdp : MDP, optional
+        The model. With it, labels put the rows in the model's order, and a file with one row per state gives
+        each action its own copy of the columns.
+
+    Returns
+    -------
+    ndarray or sparse array
+        The features. Sparse ones stay sparse.
     """
     with _about(file := as_path(path)):
         values, by_state = _read_numbers(file, mdp, vector=False)
@@ -155,10 +175,20 @@ def load_features(path: str | Path, mdp: MDP | None = None) -> Matrix:
 
 
 def load_weights(path: str | Path, mdp: MDP | None = None) -> Array:
-    """Positive weights, scaled to sum to 1.
+    """Read positive weights, and scale them to sum to 1.
 
-    With `mdp`, the file may also hold a table of states by actions, or a weight for each state, which
-    its actions share equally.
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+    mdp : MDP, optional
+        The model. With it, the file may also hold a table of states by actions, or one weight per state,
+        which its actions share equally.
+
+    Returns
+    -------
+    ndarray
+        The weights.
     """
     with _about(file := as_path(path)):
         values, by_state = _read_numbers(file, mdp, vector=True)
@@ -172,6 +202,17 @@ def load_weights(path: str | Path, mdp: MDP | None = None) -> Array:
 
 
 def load_vector(path: str | Path) -> Array:
-    """The numbers in one column or one row of a CSV file, or in a .npy file."""
+    """Read the numbers in one column or one row of a table, or in a .npy file.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+
+    Returns
+    -------
+    ndarray
+        The numbers.
+    """
     with _about(file := as_path(path)):
         return as_vector("the content", dense(_read_numbers(file, None, vector=True)[0]))

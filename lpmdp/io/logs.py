@@ -1,5 +1,7 @@
 """The user's logged transitions, and policies to evaluate on them, from CSV files."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,18 +20,22 @@ from lpmdp.typing import Array, Indices, Mask
 def load_transitions(
     path: str | Path, like: MDP | None = None, *, match_case: bool | None = None
 ) -> Transitions:
-    """Transitions from a table with the columns state, action, reward and next_state.
-
-    A column `terminal` (or `done`) marks the steps after which nothing more is paid. Without it, a state
-    that is never left ends the episode. A column `count` repeats rows.
+    """Read a log from a table with the columns state, action, reward and next_state.
 
     Parameters
     ----------
-    like
-        The model whose labels and available pairs the log uses. Without it, the pairs are those that occur.
-    match_case
-        Whether labels that differ only in letter case or leading zeros are distinct. By default such a
-        log is refused.
+    path : str or Path
+        The file.
+    like : MDP, optional
+        The model whose labels and available pairs the log uses. None takes the pairs that occur.
+    match_case : bool, optional
+        Whether labels that differ only in letter case or leading zeros are distinct. None refuses a log that
+        has such labels.
+
+    Returns
+    -------
+    Transitions
+        The transitions.
     """
     table = read_log(Path(path))
     done = table.flags("terminal") if "terminal" in table else None
@@ -80,9 +86,21 @@ def _allowed_actions(table: Records, states: Indices, mdp: MDP) -> Indices:
 
 
 def load_policy(path: str | Path, mdp: MDP, ends: Mask | None = None) -> Array:
-    """Probabilities (S, A), from a table with the columns state, action and, if need be, probability.
+    """Read a policy from a table with the columns state, action and, if need be, probability.
 
-    A state needs no row if it has one action, or is among `ends`.
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+    mdp : MDP
+        The model.
+    ends : ndarray of bool, optional
+        For each state, whether it ends the episode. Those need no row, nor do states with one action.
+
+    Returns
+    -------
+    ndarray
+        Probabilities (S, A).
     """
     table = read_table(
         path, PAIR_COLUMNS, {"probability": OPTIONAL["probability"]}, labels=("state", "action")

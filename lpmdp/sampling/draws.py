@@ -1,12 +1,15 @@
 """The samplers. With `noise`, a fair coin adds that much to each reward or takes it away."""
 
-from collections.abc import Iterable, Iterator
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import islice
 from operator import add
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lpmdp._alignment import as_pair_vector
@@ -17,14 +20,27 @@ from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
 from lpmdp.sampling.samples import Counts, Transitions
 from lpmdp.sampling.simulator import CHUNK, RowSampler, Simulator, entry_rewards
-from lpmdp.typing import Array, Indices, Seed
+from lpmdp.typing import Array, Indices, PolicyLike, PolicyName, Seed
 
 _LARGEST_COUNT = 2**53  # floats count exactly up to here
 _Step = tuple[Indices, Array, Indices]
 
 
 def reward_width(mdp: MDP, noise: float = 0.0) -> float:
-    """B: the length of the shortest interval that holds every reward that can be sampled."""
+    """Find the length of the shortest interval that holds every reward that can be sampled.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    noise : float, default 0.0
+        A fair coin adds this amount to each sampled reward, or subtracts it.
+
+    Returns
+    -------
+    float
+        The length, which the bounds call B.
+    """
     return float(np.ptp(entry_rewards(require("mdp", mdp, MDP))[mdp.successors.data > 0])) + 2 * as_number(
         "noise", noise, 0
     )
@@ -49,8 +65,26 @@ def as_policies(mdp: MDP, policies: Any) -> list[Array]:
 
 
 def generative(mdp: MDP, samples_per_pair: int, seed: Seed = 0, *, noise: float = 0.0) -> Transitions:
-    """Independent transitions from every pair, in sweeps: each pair once, then each pair again.
+    """Sample every pair equally often, in sweeps: each pair once, then each pair again.
 
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    samples_per_pair : int
+        The number of samples of each state-action pair.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    noise : float, default 0.0
+        A fair coin adds this amount to each sampled reward, or subtracts it.
+
+    Returns
+    -------
+    Transitions
+        The samples.
+
+    Examples
+    --------
     >>> from lpmdp import examples
     >>> generative(examples.six_state(), 100, seed=0)
     Transitions(1,200 samples of 12 pairs, 6 states)
@@ -61,8 +95,26 @@ def generative(mdp: MDP, samples_per_pair: int, seed: Seed = 0, *, noise: float 
 
 
 def generative_counts(mdp: MDP, samples_per_pair: int, seed: Seed = 0, *, noise: float = 0.0) -> Counts:
-    """Counts with the law of `generative(...).counts`, in time that does not grow with the samples.
+    """Draw counts with the law of `generative(...).counts`, in time that does not grow with the samples.
 
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    samples_per_pair : int
+        The number of samples of each state-action pair.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    noise : float, default 0.0
+        A fair coin adds this amount to each sampled reward, or subtracts it.
+
+    Returns
+    -------
+    Counts
+        The counts.
+
+    Examples
+    --------
     >>> from lpmdp import examples
     >>> generative_counts(examples.six_state(), 10**12)
     Counts(12,000,000,000,000 samples of 12 pairs, 6 states)
@@ -73,9 +125,28 @@ def generative_counts(mdp: MDP, samples_per_pair: int, seed: Seed = 0, *, noise:
 
 
 def offline(
-    mdp: MDP, samples: int, distribution: Any = None, seed: Seed = 0, *, noise: float = 0.0
+    mdp: MDP, samples: int, distribution: ArrayLike | None = None, seed: Seed = 0, *, noise: float = 0.0
 ) -> Transitions:
-    """Independent transitions whose pairs follow `distribution` (by pair or (S, A); None is uniform)."""
+    """Sample independent transitions whose pairs follow a distribution.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    samples : int
+        The number of transitions.
+    distribution : array_like, optional
+        Weights for drawing pairs, as a vector over the pairs or an array (S, A). None is uniform.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    noise : float, default 0.0
+        A fair coin adds this amount to each sampled reward, or subtracts it.
+
+    Returns
+    -------
+    Transitions
+        The samples.
+    """
     simulator, samples = Simulator(mdp, seed, noise), as_count("samples", samples)
     check_size("samples", samples, "the sample (offline_counts takes more)")
     visits = simulator.rng.multinomial(samples, pair_distribution(mdp, distribution))
@@ -85,21 +156,66 @@ def offline(
 
 
 def offline_counts(
-    mdp: MDP, samples: int, distribution: Any = None, seed: Seed = 0, *, noise: float = 0.0
+    mdp: MDP, samples: int, distribution: ArrayLike | None = None, seed: Seed = 0, *, noise: float = 0.0
 ) -> Counts:
-    """Counts with the law of `offline(...).counts`."""
+    """Draw counts with the law of `offline(...).counts`.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    samples : int
+        The number of transitions.
+    distribution : array_like, optional
+        Weights for drawing pairs, as a vector over the pairs or an array (S, A). None is uniform.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    noise : float, default 0.0
+        A fair coin adds this amount to each sampled reward, or subtracts it.
+
+    Returns
+    -------
+    Counts
+        The counts.
+    """
     simulator, samples = Simulator(mdp, seed, noise), as_count("samples", samples)
     _check_countable(samples)
     return _draw_counts(simulator, simulator.rng.multinomial(samples, pair_distribution(mdp, distribution)))
 
 
 def online(
-    mdp: MDP, policies: Iterable[Any], episodes: int, steps: int, seed: Seed = 0, *, noise: float = 0.0
+    mdp: MDP,
+    policies: Sequence[PolicyLike] | PolicyName,
+    episodes: int,
+    steps: int,
+    seed: Seed = 0,
+    *,
+    noise: float = 0.0,
 ) -> Transitions:
-    """Under each policy in turn, `episodes` trajectories of `steps` transitions from `mdp.start`.
+    """Sample trajectories from the start distribution, under each policy in turn.
 
-    The samples are listed by policy, then episode, then step. A policy of None is uniform.
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policies : sequence of policies or str
+        The policies to follow in turn. Each has the forms that `evaluate_policy` takes.
+    episodes : int
+        The number of trajectories under each policy.
+    steps : int
+        The number of transitions in each trajectory.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    noise : float, default 0.0
+        A fair coin adds this amount to each sampled reward, or subtracts it.
 
+    Returns
+    -------
+    Transitions
+        The samples, ordered by policy, then episode, then step.
+
+    Examples
+    --------
     >>> from lpmdp import examples
     >>> online(examples.forest(fire=0), [[0, 0, 0]], episodes=1, steps=4).states
     array([0, 1, 2, 2])
@@ -116,9 +232,36 @@ def online(
 
 
 def online_counts(
-    mdp: MDP, policies: Iterable[Any], episodes: int, steps: int, seed: Seed = 0, *, noise: float = 0.0
+    mdp: MDP,
+    policies: Sequence[PolicyLike] | PolicyName,
+    episodes: int,
+    steps: int,
+    seed: Seed = 0,
+    *,
+    noise: float = 0.0,
 ) -> Counts:
-    """Counts with the law of `online(...).counts`."""
+    """Draw counts with the law of `online(...).counts`.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policies : sequence of policies or str
+        The policies to follow in turn. Each has the forms that `evaluate_policy` takes.
+    episodes : int
+        The number of trajectories under each policy.
+    steps : int
+        The number of transitions in each trajectory.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    noise : float, default 0.0
+        A fair coin adds this amount to each sampled reward, or subtracts it.
+
+    Returns
+    -------
+    Counts
+        The counts.
+    """
     simulator, listed = Simulator(mdp, seed, noise), as_policies(mdp, policies)
     episodes, steps = as_count("episodes", episodes), as_count("steps", steps)
     _check_countable(len(listed) * episodes * steps)

@@ -1,10 +1,13 @@
 """Observed transitions, one by one or as counts."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lpmdp._arguments.checks import as_vector, require
@@ -26,18 +29,26 @@ def blank_model(model: ModelData) -> MDP:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Counts:
-    """All that a squared loss needs of a set of transitions. Its size does not grow with their number.
+    """Transitions summed by (s, a, s'), in memory that does not grow with their number.
+
+    This is all that a squared loss needs. Two sets of counts can be added with `+`.
 
     Attributes
     ----------
-    space, ends
+    space : MDP
         As in `Transitions`.
-    tallies
-        CSR, pairs x states: how often each transition was seen.
-    rewards
+    ends : ndarray of bool
+        As in `Transitions`.
+    tallies : ndarray or sparse array
+        How often each transition was seen, with one row per pair and one column per state.
+    rewards : ndarray
         The mean reward of each stored entry of `tallies`.
-    scatter
+    scatter : float
         The sum of the rewards' squared deviations from those means.
+    reward_range : tuple of float
+        The least and the greatest reward seen.
+    visits : ndarray
+        The number of samples of each pair.
     """
 
     space: MDP
@@ -73,7 +84,7 @@ class Counts:
     def __repr__(self) -> str:
         return f"Counts({_describe(self)})"
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         require_same_pairs(self.space, other.space, "the two sets of counts")
         columns = ((c.entry_pairs, c.tallies.indices, c.rewards, c.tallies.data) for c in (self, other))
         merged = _tally(self.space, self.ends, *map(np.concatenate, zip(*columns, strict=True)))
@@ -84,19 +95,25 @@ class Counts:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Transitions:
-    """Tuples (s, a, r, s'), in the order in which they were seen.
+    """Observed transitions (s, a, r, s'), in the order in which they were seen.
 
     Make them with `lpmdp.sampling`, `Transitions.from_arrays` or `lpmdp.load_transitions`.
 
     Attributes
     ----------
-    space
-        The states, available actions, labels and start, as an MDP that holds nothing of the true
+    space : MDP
+        The states, available actions, labels and start distribution, as an MDP that holds nothing of the true
         dynamics. Features and policies are made for it.
-    ends
-        By state: whether it ends the episode, so that it is known to absorb with reward 0.
-    pairs
-        The position of each (s, a) in vectors over pairs.
+    ends : ndarray of bool
+        For each state, whether it ends the episode, so that it is known to absorb with reward 0.
+    pairs : ndarray of int
+        The position of each sample's (s, a) in vectors over the pairs.
+    states, actions, next_states : ndarray of int
+        The positions of these for each sample.
+    rewards : ndarray
+        The reward of each sample.
+    counts : Counts
+        The same data as counts.
     """
 
     space: MDP
@@ -108,20 +125,42 @@ class Transitions:
     @classmethod
     def from_arrays(
         cls,
-        states: Any,
-        actions: Any,
-        rewards: Any,
-        next_states: Any,
+        states: ArrayLike,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        next_states: ArrayLike,
         *,
         like: MDP | None = None,
         state_labels: Labels | None = None,
         action_labels: Labels | None = None,
-    ) -> "Transitions":
-        """Checked transitions. States and actions are positions, from 0.
+    ) -> Transitions:
+        """Make transitions from arrays of positions, which count from 0.
 
-        The available pairs are those of `like`. Without it they are the pairs that occur, and a state
-        that is never left ends the episode.
+        Parameters
+        ----------
+        states : array_like
+            The state of each sample.
+        actions : array_like
+            The action of each sample.
+        rewards : array_like
+            The reward of each sample.
+        next_states : array_like
+            The next state of each sample.
+        like : MDP, optional
+            The model whose labels and available pairs are used. None takes the pairs that occur, and a state
+            that is never left then ends the episode.
+        state_labels : sequence, optional
+            Names for the states.
+        action_labels : sequence, optional
+            Names for the actions.
 
+        Returns
+        -------
+        Transitions
+            The transitions.
+
+        Examples
+        --------
         >>> Transitions.from_arrays([0, 0, 1], [0, 1, 0], [1.0, 0.0, 2.0], [1, 0, 0])
         Transitions(3 samples of 3 pairs, 2 states)
         """

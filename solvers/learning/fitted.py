@@ -1,11 +1,14 @@
 """Fitted Q-iteration, (4.13)."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import as_count, as_discount
@@ -17,7 +20,7 @@ from lpmdp.sampling.samples import Counts, Data, as_counts, require_same_pairs
 from lpmdp.solvers.learning.model_based import estimate_mdp
 from lpmdp.solvers.learning.regression import FunctionClass
 from lpmdp.solvers.learning.targets import Estimate, Target
-from lpmdp.typing import Array
+from lpmdp.typing import Array, MatrixLike, PolicyLike, Regressor
 
 _GIVE_UP = 1e12  # times the size of any true value
 
@@ -26,34 +29,62 @@ def fitted_q_iteration(
     transitions: Data | Iterable[Data],
     discount: float,
     iterations: int,
-    features: Any = None,
-    regressor: Any = None,
+    features: MatrixLike | None = None,
+    regressor: Regressor | str | None = None,
     *,
     p: float = 2,
-    policy: Any = "optimal",
+    policy: PolicyLike | None = "optimal",
     temperature: float = 0.0,
-    q0: Any = None,
+    q0: ArrayLike | None = None,
     unvisited: str = "pessimistic",
     callback: Callable[[Array], object] | None = None,
 ) -> Estimate:
-    """Q_k = argmin over the class of sum (r + discount * V_{k-1}(s') - f(s, a))^2, for k = 1..K.
+    """Run fitted Q-iteration: in each round, regress r + discount * V(s') on (s, a).
+
+    V comes from the last round's Q, by the hard or soft maximum or by a policy's mean.
 
     Parameters
     ----------
-    transitions
-        One set that every round reuses, or an iterable that gives a new set for each round.
-    features, regressor, p
-        The class: tabular, linear, or a scikit-learn regressor. See `FunctionClass`.
-    policy
-        The policy to evaluate, or "uniform". None seeks the optimal one.
-    temperature
-        Above 0, the backup is soft.
-    q0
-        The first Q, by default 0.
-    unvisited
-        How the tabular class treats pairs with no sample. See `estimate_mdp`.
-    callback
-        Called with Q_0, Q_1, ..., Q_K.
+    transitions : Transitions or Counts or iterable of Transitions or Counts
+        One data set that every round reuses, or an iterable that gives a new one for each round.
+    discount : float
+        The discount factor, in [0, 1).
+    iterations : int
+        The number of rounds.
+    features : array_like or sparse array, optional
+        One row per pair, for a linear class or as the inputs of `regressor`. With neither, the class is
+        tabular.
+    regressor : regressor or str, optional
+        A scikit-learn regressor, which is cloned, or "kernel" or "neural" for a ready-made one. Its inputs
+        are `features`, or indicators of the pairs without them.
+    p : float, default 2
+        The norm in which a linear class is fitted to the pairs' mean targets. 2 is least squares.
+    policy : array_like or str, default "optimal"
+        The policy to evaluate: probabilities (S, A), one action per state, or "uniform". "optimal" learns the
+        optimal values.
+    temperature : float, default 0.0
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+    q0 : array_like, optional
+        The first Q-function. None is 0.
+    unvisited : str, default "pessimistic"
+        What a pair with no sample is taken to pay: "pessimistic" (the least reward seen), "optimistic" (the
+        greatest) or "zero". "error" refuses such data.
+    callback : callable, optional
+        Called with Q_0, Q_1 and every later iterate.
+
+    Returns
+    -------
+    Estimate
+        The learned `q`, with its `policy`.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the iteration diverges, as it can with a linear class.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.13).
 
     Examples
     --------
@@ -102,4 +133,4 @@ def _batches(transitions: Any) -> Iterator[Counts]:
     for batch in transitions:
         given += 1
         yield as_counts(batch)
-    raise InputError(f"transitions ran out after {given} rounds; give one set a round, or one set for all")
+    raise InputError(f"transitions ran out after {given} rounds; give one set per round, or one set for all")

@@ -1,7 +1,8 @@
 """Models estimated from counts: the tabular one of (4.25), and the linear class."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,25 +15,40 @@ from lpmdp._numerics.span import Span
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP, model_data, model_from_data
 from lpmdp.sampling.samples import Counts, Data, as_counts
-from lpmdp.typing import Matrix
+from lpmdp.typing import Matrix, MatrixLike
 
 UNVISITED = ("pessimistic", "optimistic", "zero", "error")
 
 
 def estimate_mdp(
-    transitions: Data, discount: float, *, features: Any = None, unvisited: str = "pessimistic"
+    transitions: Data, discount: float, *, features: MatrixLike | None = None, unvisited: str = "pessimistic"
 ) -> MDP:
-    """The model with Phat = count(s, a, s') / count(s, a), and each pair's mean reward.
+    """Estimate a model from transitions, by their frequencies and each pair's mean reward.
+
+    A pair with no sample stays in its state.
 
     Parameters
     ----------
-    features
-        FitFunction the linear class P(s' | s, a) = phi(s, a).psi(s'), R = phi(s, a).theta instead, by least
-        squares. Negative probabilities are then set to 0, and each row is scaled to sum to 1.
-    unvisited
-        A pair with no sample stays in its state. It pays the least reward seen ("pessimistic"), the
-        greatest ("optimistic") or 0 ("zero"). "error" refuses such data. The linear class extrapolates,
-        and falls back on this only where it predicts no successor.
+    transitions : Transitions or Counts
+        The sampled transitions, or their counts.
+    discount : float
+        The discount factor, in [0, 1).
+    features : array_like or sparse array, optional
+        Features of the pairs, to fit the linear class P(s' | s, a) = phi(s, a).psi(s') and R = phi(s,
+        a).theta by least squares instead. Negative probabilities are set to 0, and each row is scaled to sum
+        to 1. This class extrapolates to pairs with no sample.
+    unvisited : str, default "pessimistic"
+        What a pair with no sample is taken to pay: "pessimistic" (the least reward seen), "optimistic" (the
+        greatest) or "zero". "error" refuses such data.
+
+    Returns
+    -------
+    MDP
+        The estimated model.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.25).
 
     Examples
     --------

@@ -1,8 +1,9 @@
 """Policy evaluation by regression on truncated returns, (4.12)."""
 
+from __future__ import annotations
+
 import math
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from lpmdp.sampling.draws import walk_from
 from lpmdp.sampling.simulator import CHUNK, RowSampler, Simulator
 from lpmdp.solvers.learning.regression import FunctionClass
 from lpmdp.solvers.learning.targets import Estimate, Target
-from lpmdp.typing import Seed
+from lpmdp.typing import MatrixLike, PolicyLike, Regressor, Seed
 
 
 def steps_to_forget(discount: float, share: float) -> int:
@@ -29,21 +30,55 @@ def default_last_step(discount: float) -> int:
 
 def monte_carlo_evaluation(
     mdp: MDP,
-    policy: Any,
+    policy: PolicyLike | None,
     rollouts: int,
-    features: Any = None,
-    regressor: Any = None,
+    features: MatrixLike | None = None,
+    regressor: Regressor | str | None = None,
     *,
     last_step: int | None = None,
     p: float = 2,
     noise: float = 0.0,
     seed: Seed = 0,
 ) -> Estimate:
-    """Regress Y = sum_{t=0..T} discount^t r_t on the first pair, with `rollouts` returns from each pair.
+    """Evaluate a policy by regression on truncated returns.
 
-    T is `last_step`, by default the least with discount^(T + 1) <= 1e-4. A `policy` of None is uniform.
-    The class is as in `fitted_q_iteration`. Memory does not grow with `rollouts`.
+    Each return is the discounted sum of the rewards of steps 0 to T after a given first pair. Memory does not
+    grow with the number of rollouts.
 
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policy : array_like or str
+        Probabilities (S, A), one action per state, "uniform" or "optimal".
+    rollouts : int
+        The number of returns from each pair.
+    features : array_like or sparse array, optional
+        One row per pair, for a linear class or as the inputs of `regressor`. With neither, the class is
+        tabular.
+    regressor : regressor or str, optional
+        A scikit-learn regressor, which is cloned, or "kernel" or "neural" for a ready-made one. Its inputs
+        are `features`, or indicators of the pairs without them.
+    last_step : int, optional
+        The last step T. None takes the least with discount^(T + 1) <= 1e-4.
+    p : float, default 2
+        The norm in which a linear class is fitted to the pairs' mean targets. 2 is least squares.
+    noise : float, default 0.0
+        A fair coin adds this amount to each sampled reward, or subtracts it.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+
+    Returns
+    -------
+    Estimate
+        The policy's estimated `q`.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.12).
+
+    Examples
+    --------
     >>> monte_carlo_evaluation(MDP([[[1]]], [10], discount=0.5), None, rollouts=5, last_step=1).q
     array([15.])
     """

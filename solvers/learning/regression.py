@@ -1,7 +1,7 @@
 """Function classes: tabular, linear, and scikit-learn regressors.
 
 A squared loss sees the samples of a pair only through their number and their mean target. So each fit
-takes one row a visited pair, whatever the number of samples.
+takes one row per visited pair, whatever the number of samples.
 """
 
 import warnings

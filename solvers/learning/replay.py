@@ -1,5 +1,7 @@
 """Online fitted Q-iteration with a replay memory and minibatch updates: DQN as the notes describe it."""
 
+from __future__ import annotations
+
 import math
 from itertools import islice
 from typing import Any
@@ -16,7 +18,7 @@ from lpmdp.sampling.draws import trajectories
 from lpmdp.sampling.simulator import Simulator
 from lpmdp.solvers.learning.regression import FunctionClass, model_inputs, predict, standard_units
 from lpmdp.solvers.learning.targets import Estimate, Target
-from lpmdp.typing import Array, Indices, Seed
+from lpmdp.typing import Array, Indices, MatrixLike, Regressor, Seed
 
 
 class ReplayMemory:
@@ -40,8 +42,8 @@ class ReplayMemory:
 def online_q_iteration(
     mdp: MDP,
     iterations: int = 100,
-    features: Any = None,
-    regressor: Any = "neural",
+    features: MatrixLike | None = None,
+    regressor: Regressor | str = "neural",
     *,
     episodes: int = 8,
     steps: int = 32,
@@ -53,15 +55,53 @@ def online_q_iteration(
     noise: float = 0.0,
     seed: Seed = 0,
 ) -> Estimate:
-    """Play, remember, and take minibatch steps towards r + discount * V(s'), with V fixed for the round.
+    """Run a small DQN: play the model, keep a replay memory, and take minibatch steps.
 
-    Each round plays `episodes` trajectories of `steps` from `mdp.start`, acting at random with
-    probability `exploration` (always, in the first round). It then calls the regressor's `partial_fit`
-    `updates` times, on samples drawn evenly from the latest `memory` transitions.
+    Each round plays from the start distribution, and then moves the regressor towards r + discount * V(s')
+    with V held fixed.
 
-    `regressor` is a scikit-learn regressor, or "neural" for a small network trained by Adam on
-    standardised targets. Its inputs are `features`, by default indicators of the pairs.
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    iterations : int, default 100
+        The number of rounds.
+    features : array_like or sparse array, optional
+        The regressor's inputs, with one row per pair. None uses indicators of the pairs.
+    regressor : regressor or str, default "neural"
+        A scikit-learn regressor with `partial_fit`, or "neural" for a small network trained by Adam on
+        standardised targets.
+    episodes : int, default 8
+        The number of trajectories in each round.
+    steps : int, default 32
+        The number of transitions in each trajectory.
+    updates : int, default 10
+        The number of minibatch steps in each round.
+    batch_size : int, default 128
+        The number of samples in a minibatch.
+    memory : int, default 100000
+        How many of the latest transitions are kept.
+    exploration : float, default 0.3
+        The probability of a random action. In the first round every action is random.
+    temperature : float, default 0.0
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+    noise : float, default 0.0
+        A fair coin adds this amount to each sampled reward, or subtracts it.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
 
+    Returns
+    -------
+    Estimate
+        The learned `q`, with its `policy`.
+
+    Raises
+    ------
+    NumericalError
+        If the regressor's values overflow.
+
+    Examples
+    --------
     >>> online_q_iteration(MDP([[[1], [1]]], [[0, 1]], discount=0.5), iterations=10).greedy
     array([1])
     """

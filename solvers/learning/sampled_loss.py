@@ -1,10 +1,12 @@
 """The sampled Bellman loss of (4.9) and (4.10), and its minimisation."""
 
+from __future__ import annotations
+
 import math
 import warnings
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lpmdp._alignment import as_pair_vector, pair_features
@@ -20,7 +22,7 @@ from lpmdp.features import tabular
 from lpmdp.sampling.samples import Counts, Data, as_counts
 from lpmdp.solvers.learning.model_based import completed, estimate_mdp
 from lpmdp.solvers.learning.targets import Estimate, Target
-from lpmdp.typing import Array, Matrix
+from lpmdp.typing import Array, Matrix, MatrixLike, PolicyLike
 
 _DIRECT_UNKNOWNS = 600  # above this, a sparse system is solved faster by iteration
 
@@ -58,9 +60,39 @@ class _Loss:
 
 
 def sampled_bellman_loss(
-    transitions: Data, q: Any, discount: float, *, policy: Any = "optimal", temperature: float = 0.0
+    transitions: Data,
+    q: ArrayLike,
+    discount: float,
+    *,
+    policy: PolicyLike | None = "optimal",
+    temperature: float = 0.0,
 ) -> float:
-    """The mean over the samples of (Q(s, a) - r - discount * V(s'))^2."""
+    """Compute the mean over the samples of (Q(s, a) - r - discount * V(s'))^2.
+
+    Parameters
+    ----------
+    transitions : Transitions or Counts
+        The sampled transitions, or their counts.
+    q : array_like
+        A Q-function, as a vector over the state-action pairs or an array (S, A).
+    discount : float
+        The discount factor, in [0, 1).
+    policy : array_like or str, default "optimal"
+        The policy whose mean of Q gives V: probabilities (S, A), one action per state, or "uniform".
+        "optimal" takes the maximum.
+    temperature : float, default 0.0
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+
+    Returns
+    -------
+    float
+        The loss.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.9) and (4.10). The printed form needs a correction, which
+    the manual lists under "Planning from data".
+    """
     counts = as_counts(transitions)
     target, q = Target(counts.space, policy, temperature), as_pair_vector(counts.space, "q", q)
     residuals = _Loss(counts, as_discount(discount)).residuals(target, Twofold.of(q))
@@ -70,20 +102,55 @@ def sampled_bellman_loss(
 def minimize_sampled_loss(
     transitions: Data,
     discount: float,
-    features: Any = None,
+    features: MatrixLike | None = None,
     *,
-    policy: Any = "optimal",
+    policy: PolicyLike | None = "optimal",
     temperature: float = 0.0,
     iterations: int = 200,
     unvisited: str = "pessimistic",
 ) -> Estimate:
     """Minimise `sampled_bellman_loss` over the tabular or a linear class, by Newton steps.
 
-    The loss counts the targets' variance, so where moves are random its minimiser is biased, however
-    many samples there are. For a `policy` the loss is quadratic. For control it is not convex, and the
-    result is a local minimum; the hard maximum is reached through ever colder soft ones, with at most
-    `iterations` steps for each.
+    The loss includes the targets' variance, so where moves are random its minimiser is biased, however many
+    samples there are. For a given policy the loss is quadratic. Otherwise it is not convex, and the result is
+    a local minimum.
 
+    Parameters
+    ----------
+    transitions : Transitions or Counts
+        The sampled transitions, or their counts.
+    discount : float
+        The discount factor, in [0, 1).
+    features : array_like or sparse array, optional
+        One row per pair, for a linear class. None is the tabular class.
+    policy : array_like or str, default "optimal"
+        The policy to evaluate: probabilities (S, A), one action per state, or "uniform". "optimal" learns the
+        optimal values.
+    temperature : float, default 0.0
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+    iterations : int, default 200
+        The most steps at each temperature. The hard maximum is reached through ever colder soft ones.
+    unvisited : str, default "pessimistic"
+        What a pair with no sample is taken to pay: "pessimistic" (the least reward seen), "optimistic" (the
+        greatest) or "zero". "error" refuses such data.
+
+    Returns
+    -------
+    Estimate
+        The learned `q`, with its `policy`.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the loss is still falling when the steps run out.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.9) and (4.10). The printed form needs a correction, which
+    the manual lists under "Planning from data".
+
+    Examples
+    --------
     >>> from lpmdp import MDP, sampling
     >>> data = sampling.generative(MDP([[[1], [1]]], [[1, 0]], 0.5), 10, seed=0)
     >>> minimize_sampled_loss(data, discount=0.5).q.round(6)

@@ -1,5 +1,7 @@
 """Approximate soft policy iteration, (4.35): mirror descent in every state."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -31,7 +33,23 @@ def mirror_policies(mdp: MDP, gains: Array, step_size: float) -> Iterator[Array]
 
 @dataclass(frozen=True, eq=False)
 class SoftIteration:
-    """A run of soft policy iteration: the estimates Q_0..Q_K, one a row, and the step size."""
+    """A run of soft policy iteration.
+
+    Attributes
+    ----------
+    space : MDP
+        The states and actions.
+    estimates : ndarray
+        The estimates Q_0 to Q_K, one per row.
+    policies : ndarray
+        The policies pi_0 to pi_K by pair, one per row.
+    policy : ndarray
+        The probabilities (S, A) of the last policy.
+    q : ndarray
+        The estimate of the last policy's Q-function.
+    step_size : float
+        The step size alpha.
+    """
 
     space: MDP = field(repr=False)
     estimates: Array = field(repr=False)
@@ -39,7 +57,7 @@ class SoftIteration:
 
     @cached_property
     def policies(self) -> Array:
-        """pi_0..pi_K by pair, one a row."""
+        """pi_0..pi_K by pair, one per row."""
         return np.array(list(mirror_policies(self.space, self.estimates, self.step_size)))
 
     @property
@@ -61,20 +79,34 @@ def soft_policy_iteration(
     step_size: float | None = None,
     clip: bool = True,
 ) -> SoftIteration:
-    """For k = 0..K: estimate Q_k of pi_k, then let pi_{k+1} be in proportion to pi_k exp(alpha Q_k).
+    """Run soft policy iteration, which is mirror descent in every state.
+
+    From the uniform policy, each round estimates Q_k of pi_k and sets pi_{k+1} in proportion to pi_k
+    exp(alpha Q_k).
 
     Parameters
     ----------
-    mdp
-        With an evaluator, only its pairs, discount and range of rewards are used, so an estimated
-        model will do.
-    evaluator
-        From probabilities (S, A) to a Q-function, or to a result with `q`. By default exact.
-    step_size
-        alpha. By default sqrt(8 ln A / (K + 1)) / (h span(R)), which makes the regret bound least.
-        That is cautious: a larger step often gives a better last policy.
-    clip
-        Clip the estimates to [h min R, h max R], where every true value lies.
+    mdp : MDP
+        The model. With an evaluator only its pairs, discount and range of rewards are used, so an estimated
+        one will do.
+    iterations : int
+        The number K of updates of the policy.
+    evaluator : callable, optional
+        A function from probabilities (S, A) to a Q-function, or to a result with `q`. None evaluates exactly.
+    step_size : float, optional
+        The step size alpha. None takes the one that makes the regret bound least. That is cautious, and a
+        larger one often gives a better last policy.
+    clip : bool, default True
+        Whether to clip the estimates to the range in which every true value lies.
+
+    Returns
+    -------
+    SoftIteration
+        The estimates and the policies of all rounds.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.35).
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """What the methods share: the value of a next state, and the form of a result."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -50,19 +52,26 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A Q-function learned from data.
+    """A Q-function that was learned from data.
 
     Attributes
     ----------
-    q
-        By pair.
-    history
-        One number a round: the largest change of Q, or for a minimiser its loss.
-    theta
+    q : ndarray
+        The value of each state-action pair.
+    v : ndarray
+        The value of each state.
+    policy : ndarray
+        The probabilities (S, A) of the greedy or Boltzmann policy of `q`, or of the policy that was
+        evaluated.
+    greedy : ndarray of int
+        The best action in each state.
+    theta : ndarray or None
         The coefficients, for a linear class.
-    diverged
-        Whether Q grew to a thousand times the size that any value of the data's rewards can have.
-    converged
+    history : ndarray
+        For each round, the largest change of Q, or for a minimiser its loss.
+    diverged : bool
+        Whether the values grew to a thousand times the size that the data's rewards allow.
+    converged : bool
         False if a minimiser stopped before its stopping test was met.
     """
 

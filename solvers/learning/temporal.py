@@ -1,9 +1,11 @@
 """Tabular Q-learning and TD(0): Q(s, a) += step * (y - Q(s, a)), with the target y held fixed."""
 
+from __future__ import annotations
+
 from operator import mul
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import as_count, as_discount, as_positive
@@ -14,32 +16,45 @@ from lpmdp.sampling.samples import Transitions
 from lpmdp.sampling.simulator import CHUNK
 from lpmdp.solvers.learning.model_based import estimate_mdp, unvisited_reward
 from lpmdp.solvers.learning.targets import Estimate, Target
-from lpmdp.typing import Array
+from lpmdp.typing import Array, PolicyLike
 
 
 def q_learning(
     transitions: Transitions,
     discount: float,
     *,
-    policy: Any = "optimal",
+    policy: PolicyLike | None = "optimal",
     step_size: float | None = None,
     passes: int = 1,
-    q0: Any = None,
+    q0: ArrayLike | None = None,
     unvisited: str = "pessimistic",
 ) -> Estimate:
-    """One update a sample, in order, towards y = r + discount * max_a' Q(s', a').
+    """Run tabular Q-learning: move Q(s, a) towards r + discount * max_a' Q(s', a') once for each sample.
 
     Parameters
     ----------
-    policy
-        Take this policy's mean in place of the maximum, which is TD(0).
-    step_size
-        A constant in (0, 1]. By default a pair's n-th update takes 1 / (1 + (1 - discount) (n - 1)).
-    passes
+    transitions : Transitions
+        The samples, whose order matters.
+    discount : float
+        The discount factor, in [0, 1).
+    policy : array_like or str, default "optimal"
+        The policy to evaluate: probabilities (S, A), one action per state, or "uniform". "optimal" learns the
+        optimal values. With any other policy this is TD(0).
+    step_size : float, optional
+        A constant in (0, 1]. None gives a pair's n-th update the step 1 / (1 + (1 - discount) (n - 1)).
+    passes : int, default 1
         How often to run through the samples.
-    q0
-        By default h times the mean reward, without those of actions that a huge penalty forbids. A pair
-        with no sample gets, and keeps, h times the reward that `unvisited` gives it in `estimate_mdp`.
+    q0 : array_like, optional
+        The first Q-function. None is the mean reward over (1 - discount), leaving out huge penalties that
+        forbid an action. A pair with no sample then starts from the reward that `unvisited` gives it.
+    unvisited : str, default "pessimistic"
+        What a pair with no sample is taken to pay: "pessimistic" (the least reward seen), "optimistic" (the
+        greatest) or "zero". "error" refuses such data.
+
+    Returns
+    -------
+    Estimate
+        The learned `q`, with its `policy`.
 
     Examples
     --------
@@ -74,16 +89,41 @@ def q_learning(
 def td_evaluation(
     transitions: Transitions,
     discount: float,
-    policy: Any = "uniform",
+    policy: PolicyLike | None = "uniform",
     *,
     step_size: float | None = None,
     passes: int = 1,
-    q0: Any = None,
+    q0: ArrayLike | None = None,
     unvisited: str = "pessimistic",
 ) -> Estimate:
-    """TD(0), with y = r + discount * sum_a' policy(a' | s') Q(s', a'). Options are those of `q_learning`.
+    """Run tabular TD(0): move Q(s, a) towards r + discount * the policy's mean of Q(s', a').
 
-    None is the uniform policy. The samples may come from any other policy.
+    The samples may come from any other policy.
+
+    Parameters
+    ----------
+    transitions : Transitions
+        The samples, whose order matters.
+    discount : float
+        The discount factor, in [0, 1).
+    policy : array_like or str, default "uniform"
+        The policy to evaluate: probabilities (S, A), one action per state, or "uniform". "optimal" learns the
+        optimal values.
+    step_size : float, optional
+        A constant in (0, 1]. None gives a pair's n-th update the step 1 / (1 + (1 - discount) (n - 1)).
+    passes : int, default 1
+        How often to run through the samples.
+    q0 : array_like, optional
+        The first Q-function. None is the mean reward over (1 - discount), leaving out huge penalties that
+        forbid an action. A pair with no sample then starts from the reward that `unvisited` gives it.
+    unvisited : str, default "pessimistic"
+        What a pair with no sample is taken to pay: "pessimistic" (the least reward seen), "optimistic" (the
+        greatest) or "zero". "error" refuses such data.
+
+    Returns
+    -------
+    Estimate
+        The policy's estimated `q`.
     """
     policy = "uniform" if policy is None else policy
     return q_learning(

@@ -1,8 +1,9 @@
 """The exact value of a policy."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 from scipy.special import entr
@@ -13,12 +14,24 @@ from lpmdp._bellman.fixed_point import Operator, fixed_point
 from lpmdp.errors import NumericalError
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
-from lpmdp.typing import Array
+from lpmdp.typing import Array, PolicyLike
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """A policy's values: `q` by pair, `v` by state, and `start_value`, the mean of `v` over `mdp.start`."""
+    """The values of one policy.
+
+    Attributes
+    ----------
+    q : ndarray
+        The value of each state-action pair.
+    v : ndarray
+        The value of each state.
+    start_value : float
+        The mean of `v` over the start distribution.
+    error_bound : float
+        A proven bound on their error, as in `Solution`.
+    """
 
     q: Array
     v: Array
@@ -26,11 +39,33 @@ class Evaluation:
     error_bound: float
 
 
-def evaluate_policy(mdp: MDP, policy: Any, temperature: float = 0.0) -> Evaluation:
-    """Solve Q = R + discount * P V with V(s) = sum_a policy(a | s) Q(s, a) + temperature * entropy.
+def evaluate_policy(mdp: MDP, policy: PolicyLike | None, temperature: float = 0.0) -> Evaluation:
+    """Compute the values of a policy, with a proven bound on their error.
 
-    `policy` is an (S, A) array of probabilities or one action a state. None is the uniform policy.
+    They solve Q = R + discount * P V, where V is the policy's mean of Q plus the temperature times its
+    entropy.
 
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policy : array_like or str
+        Probabilities (S, A), one action per state, "uniform" or "optimal".
+    temperature : float, default 0.0
+        The weight of the policy's entropy. It is also the temperature at which "optimal" is optimal.
+
+    Returns
+    -------
+    Evaluation
+        The values `q`, `v` and `start_value`.
+
+    Raises
+    ------
+    NumericalError
+        If the values cannot be proven to rounding level.
+
+    Examples
+    --------
     >>> evaluate_policy(MDP([[[1], [1]]], [[1, 0]], discount=0.9), [[0.5, 0.5]]).v.round(9)
     array([5.])
     """

@@ -1,9 +1,10 @@
 """Evaluation and planning over H steps with no discount. Models and policies may change with the step."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,30 @@ from lpmdp.mdp import MDP
 from lpmdp.policies import is_optimal
 from lpmdp.sampling.draws import as_policies
 from lpmdp.sampling.samples import require_same_pairs
-from lpmdp.typing import Array
+from lpmdp.typing import Array, PolicyLike, PolicyName
 
 
 @dataclass(frozen=True, eq=False)
 class FiniteHorizon:
-    """Values and policies, with one row per step."""
+    """Values and policies over a finite horizon, with one row per step.
+
+    Attributes
+    ----------
+    stages : sequence of MDP
+        The model of each step.
+    q : ndarray
+        The value of each pair at each step.
+    v : ndarray
+        The value of each state at each step, and a last row of zeros.
+    probabilities : ndarray
+        The policy's probability of each pair at each step.
+    policies : list of ndarray
+        The same as one array (S, A) per step.
+    start_value : float
+        The expected total reward from the start distribution.
+    occupancy : ndarray
+        The distribution of the pair at each step.
+    """
 
     stages: Sequence[MDP] = field(repr=False)
     q: Array
@@ -39,7 +58,7 @@ class FiniteHorizon:
 
     @cached_property
     def occupancy(self) -> Array:
-        """The law of (s_t, a_t) by pair, one row a step. Each row has mass 1."""
+        """The law of (s_t, a_t) by pair, one row per step. Each row has mass 1."""
         result, states = np.empty_like(self.q), self.stages[0].start
         for t, stage in enumerate(self.stages):
             result[t] = states[stage.pair_states] * self.probabilities[t]
@@ -51,7 +70,7 @@ def as_stages(models: MDP | Sequence[MDP], horizon: int | None) -> list[MDP]:
     """One model a step, from a list of them, or from one model and a horizon."""
     stages = list(models) if isinstance(models, Iterable) else [models]
     if not stages or not all(isinstance(stage, MDP) for stage in stages):
-        raise InputError("models must be an MDP, or a list with one MDP a step")
+        raise InputError("models must be an MDP, or a list with one MDP per step")
     steps = len(stages) if horizon is None and not isinstance(models, MDP) else as_count("horizon", horizon)
     if len(stages) not in (1, steps):
         raise InputError(f"there are {len(stages)} models for a horizon of {steps}")
@@ -62,8 +81,22 @@ def as_stages(models: MDP | Sequence[MDP], horizon: int | None) -> list[MDP]:
 
 
 def plan_finite_horizon(models: MDP | Sequence[MDP], horizon: int | None = None) -> FiniteHorizon:
-    """Backward induction: Q_t = R_t + P_t max_a Q_{t+1}. The models' discounts are not used.
+    """Find the best policy for each of H steps with no discount, by backward induction.
 
+    Parameters
+    ----------
+    models : MDP or sequence of MDP
+        One model for all steps, or a list with one per step. Their discounts are not used.
+    horizon : int, optional
+        The number of steps H. A list of models gives it by its length.
+
+    Returns
+    -------
+    FiniteHorizon
+        The values and the policies.
+
+    Examples
+    --------
     >>> plan_finite_horizon(MDP([[[1], [1]]], [[2, 1]], discount=0.9), horizon=3).start_value
     6.0
     """
@@ -71,10 +104,27 @@ def plan_finite_horizon(models: MDP | Sequence[MDP], horizon: int | None = None)
 
 
 def evaluate_finite_horizon(
-    models: MDP | Sequence[MDP], policies: Sequence[Any], horizon: int | None = None
+    models: MDP | Sequence[MDP], policies: Sequence[PolicyLike] | PolicyName, horizon: int | None = None
 ) -> FiniteHorizon:
-    """Q_t = R_t + P_t V_{t+1}, for a list with one policy a step, or with one policy for all steps.
+    """Compute the values of policies over H steps with no discount.
 
+    Parameters
+    ----------
+    models : MDP or sequence of MDP
+        One model for all steps, or a list with one per step. Their discounts are not used.
+    policies : sequence of policies or str
+        A list with one policy per step, or with one for all steps. Each has the forms that `evaluate_policy`
+        takes. "optimal" is the best choice for that step of this horizon.
+    horizon : int, optional
+        The number of steps H. A list of models gives it by its length.
+
+    Returns
+    -------
+    FiniteHorizon
+        The values.
+
+    Examples
+    --------
     >>> evaluate_finite_horizon(MDP([[[1], [1]]], [[2, 1]], discount=0.9), [[0], [1]], horizon=2).start_value
     3.0
     """

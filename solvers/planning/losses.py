@@ -1,5 +1,7 @@
 """What a policy loses against the optimal one, on the ordinary return without the entropy bonus."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,10 @@ from lpmdp._bellman.backups import state_values
 from lpmdp._bellman.scales import reward_resolution
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp.mdp import MDP, with_rewards
+from lpmdp.policies import is_optimal
 from lpmdp.solvers.planning.evaluation import evaluate_policy
 from lpmdp.solvers.planning.optimum import Solution, solve
-from lpmdp.typing import Array
+from lpmdp.typing import Array, PolicyLike
 
 
 def state_losses(optimum: Solution, policy: Any) -> Array:
@@ -25,12 +28,29 @@ def state_losses(optimum: Solution, policy: Any) -> Array:
     shortfalls = state_values(mdp, advantage)[mdp.pair_states] - advantage
     # Rounding of the data breaks ties between actions, as between the rewards 0.3 and 0.1 + 0.2.
     tie = min(8 * EPS * sup(optimum.v), 1e-9 * reward_resolution(mdp) / mdp.horizon)
+    # A name such as "optimal" refers to this model, not to the one that pays the shortfalls.
+    policy = optimum.policy if is_optimal(policy) else policy
     evaluation = evaluate_policy(with_rewards(mdp, shortfalls * (shortfalls > tie)), policy)
     return np.asarray(evaluation.v * (evaluation.v > min(evaluation.error_bound, mdp.horizon * tie)))
 
 
-def policy_loss(mdp: MDP, policy: Any, optimal_values: ArrayLike | None = None) -> float:
-    """max over states of V* - V^policy. Passing `solve(mdp).v` saves solving the model again."""
+def policy_loss(mdp: MDP, policy: PolicyLike | None, optimal_values: ArrayLike | None = None) -> float:
+    """Find the most that a policy loses against the optimal one in any state, without an entropy bonus.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policy : array_like or str
+        Probabilities (S, A), one action per state, "uniform" or "optimal".
+    optimal_values : array_like, optional
+        V*, as `solve(mdp).v` gives it. Passing it saves solving the model again.
+
+    Returns
+    -------
+    float
+        The largest V*(s) - V^policy(s).
+    """
     require("mdp", mdp, MDP)
     if optimal_values is None:
         return float(state_losses(solve(mdp), policy).max())

@@ -1,8 +1,9 @@
 """Discounted occupancy measures."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp._arguments.checks import as_distribution
 from lpmdp._bellman.backups import policy_average
@@ -11,15 +12,31 @@ from lpmdp._numerics.matrices import EPS
 from lpmdp.errors import NumericalError
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
-from lpmdp.typing import Array
+from lpmdp.typing import Array, PolicyLike
 
 
-def occupancy(mdp: MDP, policy: Any = "uniform", start: Any = None) -> Array:
-    """d(s, a) = sum_t discount^t Pr(s_t = s, a_t = a), by pair. Its total mass is h, not 1.
+def occupancy(mdp: MDP, policy: PolicyLike | None = "uniform", start: ArrayLike | None = None) -> Array:
+    """Compute a policy's discounted occupancy measure.
 
-    The policy is uniform and the start distribution is `mdp.start`, unless they are given.
-    Pairs that the policy cannot reach get exactly 0.
+    d(s, a) is the sum over steps t of discount^t Pr(s_t = s, a_t = a). Its total mass is 1 / (1 - discount),
+    not 1.
 
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policy : array_like or str, default "uniform"
+        Probabilities (S, A), one action per state, "uniform" or "optimal".
+    start : array_like, optional
+        The start distribution. None takes the model's own.
+
+    Returns
+    -------
+    ndarray
+        A vector over the state-action pairs. A pair that the policy cannot reach has exactly 0.
+
+    Examples
+    --------
     >>> occupancy(MDP([[[1], [1]]], [[1, 0]], discount=0.9)).round(9)
     array([5., 5.])
     """

@@ -1,5 +1,7 @@
 """Optimal values, hard and soft, with a proven error bound."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,10 +16,25 @@ from lpmdp.typing import Array, Indices
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Optimal values: `q` by pair and `v` by state.
+    """The optimal values of a model, and its optimal policy.
 
-    Each entry of `v` is within `error_bound` of the truth. So is each entry of `q`, but for its own rounding,
-    which shows only on an action with a huge penalty.
+    Attributes
+    ----------
+    mdp : MDP
+        The model.
+    temperature : float
+        The temperature at which it was solved.
+    q : ndarray
+        The value of each state-action pair.
+    v : ndarray
+        The value of each state.
+    error_bound : float
+        A proven bound on the error of every entry of `v`. It covers each entry of `q` too, apart from that
+        entry's own rounding, which shows only on an action with a huge penalty.
+    policy : ndarray
+        The probabilities (S, A) of the Boltzmann policy, which at temperature 0 is the greedy one.
+    greedy : ndarray of int
+        The best action in each state.
     """
 
     mdp: MDP = field(repr=False)
@@ -47,18 +64,30 @@ class Solution:
 
 
 def solve(mdp: MDP, temperature: float = 0.0, tol: float | None = None) -> Solution:
-    """The fixed point of Q = R + discount * P V_Q, where V_Q is the soft or, at 0, the hard maximum.
+    """Compute the optimal values, with a proven bound on their error.
+
+    They are the fixed point of Q = R + discount * P V_Q, where V_Q is the soft or hard maximum of Q over the
+    actions.
 
     Parameters
     ----------
-    tol
-        The absolute error to prove, in the sup norm. None goes on until rounding is reached: that of
-        each value, where some are far larger than others.
+    mdp : MDP
+        The model.
+    temperature : float, default 0.0
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+    tol : float, optional
+        The largest absolute error to prove. None goes on until rounding is reached, which is that of each
+        value where some are far larger than others.
+
+    Returns
+    -------
+    Solution
+        The values `q` and `v`, the `policy`, and the `error_bound`.
 
     Raises
     ------
     NumericalError
-        If that accuracy cannot be proven. The best solution found is attached as `partial`.
+        If that accuracy cannot be proven. The best result found is attached as `partial`.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """Weights for a norm, from where a policy spends its time."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -13,15 +15,31 @@ from lpmdp.errors import NumericalError, library_failures
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
 from lpmdp.solvers.planning.occupancy import occupancy
-from lpmdp.typing import Array, Indices, Matrix
+from lpmdp.typing import Array, Indices, Matrix, PolicyLike
 
 _ELIMINATED_STATES = 600  # up to here, exact elimination takes a fraction of a second
 _TOO_SLOW = "the policy's chain mixes too slowly to find its stationary distribution; use occupancy weights"
 
 
-def occupancy_weights(mdp: MDP, policy: Any = "uniform", mix: float = 0.1) -> Array:
-    """(1 - mix) times the discounted occupancy distribution from `mdp.start`, plus mix times uniform.
+def occupancy_weights(mdp: MDP, policy: PolicyLike | None = "uniform", mix: float = 0.1) -> Array:
+    """Make weights for a norm from a policy's discounted occupancy measure.
 
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policy : array_like or str, default "uniform"
+        Probabilities (S, A), one action per state, "uniform" or "optimal".
+    mix : float, default 0.1
+        The share of uniform weight to mix in, so that no pair has weight 0.
+
+    Returns
+    -------
+    ndarray
+        One weight per pair. They sum to 1.
+
+    Examples
+    --------
     >>> occupancy_weights(MDP([[[1], [1]]], [[1, 0]], discount=0.9), [0]).round(9)
     array([0.95, 0.05])
     """
@@ -29,11 +47,30 @@ def occupancy_weights(mdp: MDP, policy: Any = "uniform", mix: float = 0.1) -> Ar
     return _mixed(occupancy(mdp, policy), mix)
 
 
-def stationary_weights(mdp: MDP, policy: Any = "uniform", mix: float = 0.1) -> Array:
-    """(1 - mix) times the long-run share of time in each pair, plus mix times uniform.
+def stationary_weights(mdp: MDP, policy: PolicyLike | None = "uniform", mix: float = 0.1) -> Array:
+    """Make weights for a norm from a policy's long-run share of time in each pair.
 
-    The share is the limit of averages over time from `mdp.start`, which periodic and reducible chains
-    have too. The policy is uniform unless one is given.
+    The share is the limit of averages over time from the start distribution, so periodic and reducible chains
+    have one too.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policy : array_like or str, default "uniform"
+        Probabilities (S, A), one action per state, "uniform" or "optimal".
+    mix : float, default 0.1
+        The share of uniform weight to mix in, so that no pair has weight 0.
+
+    Returns
+    -------
+    ndarray
+        One weight per pair. They sum to 1.
+
+    Raises
+    ------
+    NumericalError
+        If the chain has over 600 states and parts that almost never meet.
     """
     mix, probabilities = as_number("mix", mix, 0, 1), as_policy(mdp, policy)
     chain = sparse.csr_array(policy_average(mdp, probabilities, mdp.successors), copy=True)

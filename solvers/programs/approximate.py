@@ -1,5 +1,7 @@
 """The approximate linear program, in CVXPY. An answer is accepted on its own feasibility and duality gap."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from collections.abc import Iterator
@@ -41,10 +43,23 @@ class InfeasibleError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class UpperFit:
-    """The answer `q = features @ theta` of the approximate linear program, and its `objective` w.q.
+    """The answer of the approximate linear program.
 
-    `violation` is the most by which F Q exceeds Q, and `gap` the most by which a feasible theta can have a
-    lower objective, which is infinite for nearly dependent features. The error bound needs `spans_constants`.
+    Attributes
+    ----------
+    theta : ndarray
+        The coefficients.
+    q : ndarray
+        `features @ theta`.
+    objective : float
+        The weighted sum of `q`.
+    violation : float
+        The most by which F Q exceeds Q.
+    gap : float
+        The most by which a feasible theta can have a lower objective. It is infinite for nearly dependent
+        features.
+    spans_constants : bool
+        Whether the features span the constant vector, which the error bound needs.
     """
 
     theta: Array
@@ -141,17 +156,31 @@ def _best(candidates: Iterator[_Candidate], allowed: float) -> _Candidate:
 
 
 def approximate_program(problem: Problem) -> UpperFit:
-    """Minimise w.Q over Q = features @ theta subject to Q >= F Q, hard or soft. p plays no part.
+    """Solve the approximate linear program: minimise w.Q over Q = features @ theta subject to Q >= F Q.
 
-    If the features span the constants, the answer lies above Q* and
-    |Q - Q*|_1w <= 2 h min |Q_theta - Q*|_inf (de Farias and Van Roy, 2003).
+    F is hard or soft, and p plays no part. If the features span the constants, the answer lies above Q*.
+
+    Parameters
+    ----------
+    problem : Problem
+        The model, the features, the temperature and the norm.
+
+    Returns
+    -------
+    UpperFit
+        The answer, with its violation and its duality gap.
 
     Raises
     ------
     InfeasibleError
-        If no theta is feasible, which can happen only without a constant.
+        If no theta is feasible, which can happen only without a constant in the span.
     NumericalError
         If the solver's answer is not feasible and optimal to 1e-6 of the values, whatever its status.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the features are nearly dependent, so that a lower objective may be feasible.
     """
     require("problem", problem, Problem)
     mdp, temperature = problem.mdp, problem.temperature

@@ -1,5 +1,7 @@
 """The optimal values as the answer of a linear or exponential-cone program, in CVXPY."""
 
+from __future__ import annotations
+
 import math
 
 import cvxpy as cp
@@ -38,11 +40,30 @@ def _values(mdp: MDP, temperature: float, unit: float) -> Array:
 
 
 def exact_program(mdp: MDP, temperature: float = 0.0) -> Solution:
-    """Minimise sum V subject to V >= the maximum over actions of R + discount * P V.
+    """Compute the optimal values by a convex program, as a cross-check on `solve`.
 
-    At temperature 0 this is the linear program, and above it the exponential-cone program. It is a
-    cross-check on `solve`, which is faster and more accurate. `error_bound` is proven from the residual.
+    The program minimises sum V subject to V >= the maximum over actions of R + discount * P V. It is linear
+    at temperature 0, and has exponential cones above.
 
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    temperature : float, default 0.0
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+
+    Returns
+    -------
+    Solution
+        The values. Their `error_bound` is proven from their residual.
+
+    Raises
+    ------
+    NumericalError
+        If CVXPY gives no answer with a small residual.
+
+    Examples
+    --------
     >>> exact_program(MDP([[[0.5, 0.5]], [[0.5, 0.5]]], [1, 2], discount=0.9)).v.round(6)
     array([14.5, 15.5])
     """

@@ -1,5 +1,7 @@
 """A search for Q-functions that the projection moves apart, which at p = 2 it never does."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +15,44 @@ from lpmdp.typing import Array, Seed
 
 
 class Expansion(NamedTuple):
-    """The projection of `q` is `factor` times as long as `q`, while that of 0 is 0."""
+    """A vector that the projection stretches.
+
+    Attributes
+    ----------
+    factor : float
+        The norm of the projection of `q` over the norm of `q`. The projection of 0 is 0.
+    q : ndarray
+        The vector.
+    """
 
     factor: float
     q: Array
 
 
 def find_expansion(problem: Problem, seed: Seed = 0, tries: int = 12) -> Expansion:
-    """The largest expansion found.
+    """Search for a Q-function that the projection stretches, which at p = 2 it never does.
 
-    If r projects to 0 and f is in the span, f + t r projects to f. The best t makes it as short as possible.
+    If r projects to 0 and f is in the span, then f + t r projects to f. Each try draws f and r, and finds the
+    t that makes this vector shortest.
+
+    Parameters
+    ----------
+    problem : Problem
+        The model, the features, the temperature and the norm.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    tries : int, default 12
+        The number of random draws.
+
+    Returns
+    -------
+    Expansion
+        The largest expansion found.
+
+    References
+    ----------
+    H. Yang, H.-D. Lim and D. Lee, Contraction-Aligned Analysis of Soft Bellman Residual Minimization with
+    Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), Corollary 6.
     """
     rng, n_pairs = as_generator(seed), require("problem", problem, Problem).mdp.n_pairs
     projector = SpanProjector(problem.span, problem.p, "newton")

@@ -1,5 +1,7 @@
 """Project on conditioned features: choose the method, and accept an answer on its duality gap alone."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, field
 
@@ -26,11 +28,26 @@ _REFINEMENTS = 3  # each gains about as many digits as a float has
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """The best fit `fitted = features @ theta`. The least distance is in [`lower_bound`, `distance`].
+    """The best fit of a target, and the proof of its distance.
 
-    `dual` is the proof: a vector u with (w^(1/p) * u) @ features = 0. `method` says what ran. If the
-    features have a `rank` below their number, theta is the shortest vector that gives the fit.
-    `correction` is the part of the best coefficients that rounding `theta` to floats drops, where it matters.
+    Attributes
+    ----------
+    theta : ndarray
+        The coefficients. If the features are dependent, this is the shortest vector that gives the fit.
+    fitted : ndarray
+        The fit, `features @ theta`.
+    distance : float
+        The distance from the fit to the target.
+    lower_bound : float
+        A proven bound below which no theta brings the distance.
+    dual : ndarray
+        The proof of that bound: a vector u with (w^(1/p) * u) @ features = 0.
+    method : str
+        The method that ran.
+    rank : int
+        The number of independent features.
+    correction : ndarray
+        The part of the best coefficients that rounding `theta` to floats drops, where it matters.
     """
 
     theta: Array

@@ -1,7 +1,11 @@
 """The public calls for weighted L_p projections."""
 
+from __future__ import annotations
+
 import warnings
 from typing import Any
+
+from numpy.typing import ArrayLike
 
 from lpmdp._arguments.checks import as_exponent, as_features, as_vector, as_weights, owned
 from lpmdp._numerics.norms import row_scale
@@ -9,24 +13,51 @@ from lpmdp._numerics.span import Span
 from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import ConvergenceWarning
 from lpmdp.solvers.projection.on_span import NEARLY_DEPENDENT, Projection, SpanProjector
-from lpmdp.typing import Array, Matrix
+from lpmdp.typing import Array, Matrix, MatrixLike
 
 
 class Projector:
-    """Projects many targets on the same features: conditions them once, and starts from the last answer.
+    """Project many targets on the same features, by calling this object on each.
 
-    The arguments are those of `project`.
+    It conditions the features once and starts from its last answer, so a loop is faster than with `project`.
 
+    Parameters
+    ----------
+    features : array_like or sparse array
+        One row per entry of the target and one column per feature, dense or sparse. A vector is one column.
+    p : float
+        The exponent of the norm: any real number from 1 up, or `math.inf`.
+    weights : array_like, optional
+        One positive weight per entry of the target. They are scaled to sum to 1. None is uniform.
+    method : str, default "auto"
+        "cvxpy" is the ground truth, and "newton" the fast path under the same proof. "auto" takes CVXPY up to
+        5,000 rows and at p = 1 and inf, and Newton's method otherwise.
+
+    Examples
+    --------
     >>> projector = Projector([1, 1, 1], p=2)
     >>> [projector(target).theta.round(9) for target in ([0, 0, 3], [1, 2, 3])]
     [array([1.]), array([2.])]
     """
 
-    def __init__(self, features: Any, p: float, weights: Any = None, method: str = "auto") -> None:
+    def __init__(
+        self, features: MatrixLike, p: float, weights: ArrayLike | None = None, method: str = "auto"
+    ) -> None:
         self._projector = _on_features(owned(as_features(features)), p, weights, method)
 
-    def __call__(self, target: Any) -> Projection:
-        """Project one target."""
+    def __call__(self, target: ArrayLike) -> Projection:
+        """Project one target.
+
+        Parameters
+        ----------
+        target : array_like
+            The vector to approximate.
+
+        Returns
+        -------
+        Projection
+            The same as `project` gives.
+        """
         return _project(self._projector, as_vector("target", target, len(self._projector.span.scale)))
 
 
@@ -44,29 +75,45 @@ def _project(projector: SpanProjector, target: Array) -> Projection:
     return found
 
 
-def project(target: Any, features: Any, p: float, weights: Any = None, method: str = "auto") -> Projection:
-    """Minimise |features @ theta - target|_pw, and prove the distance to 1e-8 or to rounding of the data.
+def project(
+    target: ArrayLike, features: MatrixLike, p: float, weights: ArrayLike | None = None, method: str = "auto"
+) -> Projection:
+    """Find the theta that brings `features @ theta` closest to a target in a weighted L_p norm.
+
+    The norm is (sum_i w_i |x_i|^p)^(1/p). The answer is accepted only if a dual vector proves its distance to
+    1e-8, or to the rounding of the data.
 
     Parameters
     ----------
-    p
-        Any real number in [1, inf].
-    weights
-        Positive; scaled to sum to 1. None is uniform.
-    method
-        "cvxpy" is the ground truth, and "newton" the fast path under the same proof. "auto" takes CVXPY
-        up to 5,000 rows and for p = 1 and inf.
+    target : array_like
+        The vector to approximate, such as `solve(mdp, temperature).q`.
+    features : array_like or sparse array
+        One row per entry of the target and one column per feature, dense or sparse. A vector is one column.
+    p : float
+        The exponent of the norm: any real number from 1 up, or `math.inf`.
+    weights : array_like, optional
+        One positive weight per entry of the target. They are scaled to sum to 1. None is uniform.
+    method : str, default "auto"
+        "cvxpy" is the ground truth, and "newton" the fast path under the same proof. "auto" takes CVXPY up to
+        5,000 rows and at p = 1 and inf, and Newton's method otherwise.
 
-    Warns
-    -----
-    ConvergenceWarning
-        If nearly dependent features keep the gap open. The fit is then no worse than a truncated singular
-        value decomposition gives, and `lower_bound` may be 0.
+    Returns
+    -------
+    Projection
+        The coefficients `theta`, the `fitted` vector, its `distance`, and a proven `lower_bound` on any
+        distance.
 
     Raises
     ------
     NumericalError
-        If the duality gap stays open for another reason. The best projection found is attached as `partial`.
+        If the distance cannot be proven for another reason. The best projection found is attached as
+        `partial`.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If nearly dependent features keep the two ends of the distance apart. The fit is then no worse than a
+        truncated singular value decomposition gives, and `lower_bound` may be 0.
 
     Examples
     --------

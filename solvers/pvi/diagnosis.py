@@ -18,7 +18,11 @@ _COARSE = 1e6  # a Q this many times its residual and the rewards' differences h
 
 
 class Diagnosis(StrEnum):
-    """How a run ended. `undecided` means that the steps ran out first."""
+    """How a run of projected value iteration ended.
+
+    It is "converged", "diverged", "cycling", or "undecided" if the steps ran out first. Each compares equal
+    to its text.
+    """
 
     CONVERGED = "converged"
     DIVERGED = "diverged"

@@ -1,11 +1,13 @@
 """Projected value iteration: Q <- projection of F Q on the features."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp._arguments.checks import as_choice, as_count, as_positive, require
 from lpmdp._bellman.backups import backup, state_values
@@ -26,9 +28,20 @@ _KEPT_ENTRIES = 50_000_000
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """A run, in the problem's norm: `steps[k]` is |Q_{k+1} - Q_k| and `residuals[k]` is |F Q_k - Q_k|.
+    """The course of a run of projected value iteration, in the problem's norm.
 
-    `thetas` has the start and every iterate, up to 50 million numbers.
+    Attributes
+    ----------
+    problem : Problem
+        The problem.
+    thetas : ndarray
+        The start and every iterate, one per row, up to 50 million numbers in all.
+    steps : ndarray
+        |Q_{k+1} - Q_k| for each step k.
+    residuals : ndarray
+        |F Q_k - Q_k| for each step k.
+    expansions : ndarray
+        Each step over the one before.
     """
 
     problem: Problem
@@ -45,7 +58,18 @@ class History:
         return np.asarray(self.steps[1:] / self.steps[:-1])
 
     def errors(self, norm: str = "sup") -> Array:
-        """The distance from each of `thetas` to Q*, in the "sup" norm or the problem's "weighted" one."""
+        """Measure the distance from each iterate to Q*.
+
+        Parameters
+        ----------
+        norm : str, default "sup"
+            "sup" for the largest error, or "weighted" for the problem's norm.
+
+        Returns
+        -------
+        ndarray
+            One distance for each row of `thetas`.
+        """
         measure = sup if as_choice("norm", norm, ("sup", "weighted")) == "sup" else self.problem.norm
         if len(self.thetas) <= len(self):
             raise InputError(f"only the first {len(self.thetas)} iterates were kept; run fewer steps")
@@ -59,9 +83,22 @@ class History:
 
 @dataclass(frozen=True, eq=False)
 class Iteration:
-    """The last `theta` and the `diagnosis`. `period` is the length of a cycle, or 0.
+    """The end of a run of projected value iteration.
 
-    `cross_checked` says whether CVXPY solved the last projection.
+    Attributes
+    ----------
+    theta : ndarray
+        The last coefficients.
+    diagnosis : Diagnosis
+        How the run ended.
+    iterations : int
+        The number of steps.
+    period : int
+        The length of the cycle, or 0 if there is none.
+    cross_checked : bool
+        Whether CVXPY solved the last projection.
+    history : History
+        The course of the run.
     """
 
     theta: Array = field(repr=False)
@@ -81,27 +118,37 @@ def _cross_check(problem: Problem, target: Array, fast: Projection) -> bool:
 
 def projected_value_iteration(
     problem: Problem,
-    theta0: Any = None,
+    theta0: ArrayLike | None = None,
     max_iterations: int | None = None,
     method: str = "auto",
     *,
     tol: float = 1e-9,
     callback: Callable[[int, Array], bool | None] | None = None,
 ) -> Iteration:
-    """Iterate Q <- projection of F Q, in the problem's norm. Temperature 0 gives the hard backup.
+    """Repeat Q <- projection of F Q in the problem's norm, and diagnose how that ends.
 
     Parameters
     ----------
-    max_iterations
-        By default ten times what a contraction at the rate of the discount needs, and at least 2,000.
-    method
-        "cvxpy" or "newton" for every step. "auto" iterates with Newton, each distance proven by its
-        duality gap, and checks the last step with CVXPY up to 5,000 pairs.
-    tol
-        A run has converged when its steps shrink and fall below tol * (1 - discount) of the Bellman
+    problem : Problem
+        The model, the features, the temperature and the norm.
+    theta0 : array_like, optional
+        The start. None is 0.
+    max_iterations : int, optional
+        The most steps. None allows ten times what a contraction at the rate of the discount needs, and at
+        least 2,000.
+    method : str, default "auto"
+        "cvxpy" or "newton" for every projection. "auto" iterates with Newton's method, proves each distance,
+        and checks the last step with CVXPY up to 5,000 pairs.
+    tol : float, default 1e-09
+        A run has converged when its steps shrink and fall below tol * (1 - discount) times the Bellman
         residual, or reach rounding level.
-    callback
+    callback : callable, optional
         Called with the step's number and theta. It stops the run by returning True.
+
+    Returns
+    -------
+    Iteration
+        The last `theta`, the `diagnosis` and the `history`. Divergence is a result, not an error.
 
     Examples
     --------

@@ -1,11 +1,13 @@
 """The public face of residual minimisation."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp._arguments.checks import as_choice, as_count, as_generator, as_positive, require
 from lpmdp.errors import ConvergenceWarning, InputError
@@ -17,9 +19,22 @@ from lpmdp.typing import Array, Schedule, Seed
 
 @dataclass(frozen=True, eq=False)
 class Minimum:
-    """A minimiser `theta` with `residual` = J_p(theta). `history` has J_p after each step of the best start.
+    """The answer of a residual minimiser.
 
-    `lower_bound` is a bound on the global minimum, to solver accuracy. It is 0 but for method "global".
+    Attributes
+    ----------
+    theta : ndarray
+        The coefficients.
+    residual : float
+        J_p(theta).
+    converged : bool
+        Whether the method met its stopping test.
+    method : str
+        The method that ran.
+    history : ndarray
+        J_p after each step from the best start.
+    lower_bound : float
+        A bound on the global minimum, to solver accuracy. It is 0 unless the method is "global".
     """
 
     theta: Array
@@ -44,7 +59,7 @@ def _as_schedule(step: float | Schedule | None) -> Schedule | None:
 def minimize_residual(
     problem: Problem,
     method: str = "newton",
-    theta0: Any = None,
+    theta0: ArrayLike | None = None,
     starts: int | None = None,
     seed: Seed = 0,
     *,
@@ -54,25 +69,50 @@ def minimize_residual(
     time_limit: float = 60.0,
     callback: Callable[[Array], None] | None = None,
 ) -> Minimum:
-    """Minimise J_p(theta) = |F Q - Q|_pw with Q = features @ theta. J_p is not convex.
+    """Minimise the Bellman residual J_p(theta) = |F Q - Q|, where Q = features @ theta.
+
+    J_p is not convex, so by default the method runs from several starts. It never sees Q*.
 
     Parameters
     ----------
-    method
-        "newton", "lbfgs", "gradient" (the paper's Algorithm 1), "cvxpy" (convex-concave descent) or
-        "global" (branch and bound). "gradient" and "lbfgs" need 1 < p < inf.
-    theta0, starts
-        The first start (0 by default), and the number of starts: 1 if `theta0` is given, else up to 32.
-    step
-        For "gradient": a constant step, or a function from the iteration to it. It runs one start.
-    max_iterations
-        The most steps that a start takes on J_p itself.
-    gap, time_limit
-        For "global": the relative gap to close, and the seconds after which it returns the gap it has.
-    callback
+    problem : Problem
+        The model, the features, the temperature and the norm.
+    method : str, default "newton"
+        "newton", "lbfgs", "gradient" (the paper's Algorithm 1), "cvxpy" (convex-concave descent) or "global"
+        (branch and bound). "gradient" and "lbfgs" need 1 < p < inf.
+    theta0 : array_like, optional
+        The first start. None is 0.
+    starts : int, optional
+        The number of starts. None is 1 if `theta0` is given, and otherwise up to 34, by the size of the
+        problem.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    step : float or callable, optional
+        For "gradient": a constant step size, or a function from the number of the iteration to the step size.
+        There is then one start and no line search.
+    max_iterations : int, default 20000
+        The most steps that one start takes on J_p itself.
+    gap : float, default 0.0001
+        For "global": the relative gap to close between the answer and the lower bound.
+    time_limit : float, default 60.0
+        For "global": the seconds after which it returns the gap that it has.
+    callback : callable, optional
         Called with theta at every step of every start.
 
-    A method that stops early returns `converged=False` and gives a `ConvergenceWarning`.
+    Returns
+    -------
+    Minimum
+        The coefficients `theta`, their `residual`, and whether the method `converged`.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the method stops before its stopping test is met.
+
+    References
+    ----------
+    H. Yang, H.-D. Lim and D. Lee, Contraction-Aligned Analysis of Soft Bellman Residual Minimization with
+    Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), Algorithm 1.
 
     Examples
     --------

@@ -1,11 +1,14 @@
 """The objective that all minimisers share: the Bellman residual, its gradient and its Hessian."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lpmdp._arguments.checks import require
@@ -75,7 +78,7 @@ class BellmanResidual:
     def noise(self, point: Point) -> float:
         return 2 * EPS * (sup(point.state.q) + self.temperature)
 
-    def softened(self, width: float) -> "BellmanResidual":
+    def softened(self, width: float) -> BellmanResidual:
         floor = _KINK_SHARE * width / float(self.scale.max())
         smooth = floor <= self.temperature or self.mdp.n_pairs == self.mdp.n_states
         return self if smooth else replace(self, temperature=floor)
@@ -153,8 +156,26 @@ class BellmanResidual:
         return self.full_step(norm, point)[1] <= 1e-7 + self.noise(point) / point.value
 
 
-def residual_gradient(problem: Problem, theta: Any) -> Array:
-    """The gradient of J_p at theta, by Lemma 14, for 1 < p < inf."""
+def residual_gradient(problem: Problem, theta: ArrayLike) -> Array:
+    """Compute the gradient of the Bellman residual J_p at theta, for 1 < p < inf.
+
+    Parameters
+    ----------
+    problem : Problem
+        The model, the features, the temperature and the norm.
+    theta : array_like
+        The coefficients, one per feature.
+
+    Returns
+    -------
+    ndarray
+        One derivative per feature.
+
+    References
+    ----------
+    H. Yang, H.-D. Lim and D. Lee, Contraction-Aligned Analysis of Soft Bellman Residual Minimization with
+    Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), Lemma 14.
+    """
     if require("problem", problem, Problem).p in (1, math.inf):
         raise InputError(f"J_p has kinks at p = {problem.p:g}; its gradient needs 1 < p < inf")
     model = local_model(problem.mdp, precise_product(problem.features, problem.as_theta("theta", theta)))

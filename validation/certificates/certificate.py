@@ -1,11 +1,14 @@
 """The certificate: how good one theta is, and whether the theory's bounds hold for it."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp import bounds
 from lpmdp._arguments.checks import require
@@ -32,25 +35,41 @@ BOUNDS = ("theorem10", "theorem11", "refined")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Certificate(Displayed):
-    """Three verdicts and the figures behind them. Errors are distances to the soft Q* in the problem's norm.
+    """The verdicts on one theta, and the figures behind them.
+
+    Errors are distances to the soft Q* in the problem's norm. A figure that is not known to three digits is
+    NaN. Printing a certificate shows a table.
 
     Attributes
     ----------
-    theorem10, theorem11, refined
-        Each has a `verdict`, its left side `value`, its right side `bound`, and an `explanation`.
-    ratio, zero_ratio
-        The error of theta, and that of theta = 0, over the best error. NaN where the best error is 0, or is
-        not known to three digits.
-    constant, refined_constant
-        C(p), which is infinite out of its regime, and the refined constant.
-    threshold, rate
-        The effective rate is below 1 for p above the threshold.
-    centred_error
+    theorem10, theorem11, refined : Check
+        The three bounds, each with its `verdict`, its left side `value` and its right side `bound`.
+    theta : ndarray
+        The coefficients that were judged.
+    error, sup_error : float
+        The error of theta, and its largest error in any pair.
+    centred_error : float
         The error once the best constant is added to Q. A constant changes no policy.
-    greedy_loss, boltzmann_loss
-        The most that each policy of Q loses in any state, against the ordinary optimum.
-    minimum
-        The solver's result; None for a given theta.
+    best : Projection
+        The best approximation of Q*.
+    best_error : Interval
+        Both ends of its error, E.
+    ratio, zero_ratio : float
+        The error of theta, and that of theta = 0, over E. They are NaN where E is 0.
+    residual, best_residual : float
+        The Bellman residuals of theta and of the best approximation.
+    constant, refined_constant : float
+        The paper's constant C, which is infinite out of its regime, and the refined constant.
+    rate, threshold : float
+        The effective rate, and the p above which it is below 1.
+    greedy_loss, boltzmann_loss : float
+        The most that each policy of Q loses in any state, against the optimum without entropy.
+    minimum : Minimum or None
+        The solver's result. It is None for a given theta.
+    truth : GroundTruth
+        Q* and its best approximation, which `certify` can reuse.
+    evidence : Evidence
+        The intervals on which the verdicts rest.
     """
 
     truth: GroundTruth
@@ -117,7 +136,13 @@ class Certificate(Displayed):
         }
 
     def to_dict(self) -> dict[str, Any]:
-        """The verdicts, the figures and both parameter vectors."""
+        """Give the result as plain data, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The verdicts, the figures and both vectors of coefficients.
+        """
         verdicts = {name: check.to_dict() for name, check in zip(BOUNDS, self.checks, strict=True)}
         return (
             verdicts | self.figures() | {"theta": self.theta.tolist(), "best_theta": self.best.theta.tolist()}
@@ -127,7 +152,13 @@ class Certificate(Displayed):
         return certificate_parts([self])
 
     def save(self, path: str | Path) -> None:
-        """Write one JSON file with the data and the claims, for `verify` to recheck."""
+        """Write the problem, the vectors and the claims to one JSON file, for `verify` to recheck.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file.
+        """
         from lpmdp.validation.certificates.proof.export import write_certificate
 
         write_certificate(self, Path(path))
@@ -208,7 +239,7 @@ def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> 
 
 def certify(
     problem: Problem,
-    theta: Any = None,
+    theta: ArrayLike | None = None,
     solver: str = "newton",
     projection: str = "auto",
     *,
@@ -216,21 +247,52 @@ def certify(
     truth: GroundTruth | None = None,
     **options: Any,
 ) -> Certificate:
-    """Check Theorems 10 and 11 and the refined bound, for a solver's answer or for a given theta.
+    """Judge how good an approximate Q-function is, and whether the theory's bounds hold for it.
+
+    Let Q = features @ theta, let e be its distance to the soft optimum Q* in the problem's norm, and let E be
+    the least distance of any theta, which the best approximation Qbar attains. Three statements are checked:
+
+        Theorem 10      e <= C E
+        Theorem 11      |Q - Qbar| <= (1 + C) E
+        refined bound   e <= Cref E
+
+    All three need the Bellman residual of theta to be at most that of Qbar, as it is for a global minimiser.
+    The first two also need the effective rate g to be below 1, and have C = (1 + g) / (1 - g). The refined
+    constant Cref exists for every p. Each side is an interval that allows for all numerical error.
 
     Parameters
     ----------
-    solver
-        A method of `minimize_residual`, which also gets `seed` and any other options, such as `starts`.
-    projection
-        A method of `project`, for the best approximation.
-    truth
-        The `truth` of an earlier certificate of this problem, to save computing it again.
+    problem : Problem
+        The model, the features, the temperature and the norm, as in `Problem(mdp, features)`.
+    theta : array_like, optional
+        The coefficients to judge. None lets `solver` find them.
+    solver : str, default "newton"
+        The method of `minimize_residual`: "newton", "lbfgs", "gradient", "cvxpy" or "global". At p = 1 and
+        inf, "newton" hands over to "cvxpy" up to 2,000 pairs.
+    projection : str, default "auto"
+        The method of `project` for the best approximation: "auto", "cvxpy" or "newton".
+    seed : int or numpy.random.Generator, default 0
+        The seed of the solver's random starts.
+    truth : GroundTruth, optional
+        The `truth` of an earlier certificate of this same problem, to save computing it again.
+    **options : dict
+        Further arguments of `minimize_residual`, such as `starts`, `theta0` or `time_limit`.
+
+    Returns
+    -------
+    Certificate
+        The checks `theorem10`, `theorem11` and `refined`, each with a `verdict`, and the figures behind them.
+
+    References
+    ----------
+    H. Yang, H.-D. Lim and D. Lee, Contraction-Aligned Analysis of Soft Bellman Residual Minimization with
+    Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), Theorems 10 and 11.
 
     Examples
     --------
-    >>> from lpmdp import examples
-    >>> certificate = certify(examples.showcase(p=80))
+    >>> from lpmdp import Problem, examples, features
+    >>> mdp = examples.six_state()
+    >>> certificate = certify(Problem(mdp, features.gaussian(mdp, 6, seed=24), temperature=1.0, p=80))
     >>> certificate.theorem10.verdict, round(certificate.ratio, 5)
     ('holds', 2.10387)
     """

@@ -4,6 +4,8 @@ Their proofs use one fact about the minimiser, J_p(theta) <= J_p(best approximat
 while global optimality as a rule cannot.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from lpmdp._numerics.intervals import Interval
@@ -24,10 +26,22 @@ _COARSE_OPTIMUM = (
 
 @dataclass(frozen=True)
 class Evidence:
-    """All that a verdict rests on, each quantity as an interval.
+    """The intervals on which the verdicts of a certificate rest.
 
-    `is_exact` says that Q* is representable and theta found it, so that the ratio is 0/0. `premise_met` is
-    False only if the residual is above that of the best approximation by more than rounding explains.
+    Attributes
+    ----------
+    error, best_error : Interval
+        The errors of theta and of the best approximation.
+    residual, best_residual : Interval
+        Their Bellman residuals.
+    rounding_level : float
+        An error below this is rounding of the data.
+    is_exact : bool
+        Whether the features represent Q* and theta finds it.
+    premise_met : bool
+        False only if the residual is above that of the best approximation by more than rounding explains.
+    nearly_dependent : bool
+        Whether the features' conditioning leaves the best error without a lower bound.
     """
 
     error: Interval
@@ -40,7 +54,7 @@ class Evidence:
     nearly_dependent: bool
 
     @classmethod
-    def of(cls, truth: GroundTruth, misfit: Misfit) -> "Evidence":
+    def of(cls, truth: GroundTruth, misfit: Misfit) -> Evidence:
         """The evidence on the theta that has this misfit."""
         problem, level, best_error = truth.problem, truth.rounding_level, truth.best_error
         error, residual, best_residual = map(problem.norm_range, (*misfit, truth.best_misfit.residual))

@@ -4,6 +4,8 @@ No solver's word is taken: Q* is enclosed from its residual, and the best error 
 it is done in twice the precision, so that an offset, a penalty or a large theta does not widen the intervals.
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,7 +31,21 @@ from lpmdp.typing import Array
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """The optimal values of an MDP at one temperature. Problems that differ otherwise can share it."""
+    """The optimal values of a model at one temperature, computed when first needed.
+
+    Make one with `Optimum(mdp, temperature)`. Problems that differ only in features or norm can share it.
+
+    Attributes
+    ----------
+    mdp : MDP
+        The model.
+    temperature : float
+        The temperature.
+    soft : Solution
+        The solution at that temperature, from which errors are measured.
+    hard : Solution
+        The solution at temperature 0, against which policies are judged.
+    """
 
     mdp: MDP
     temperature: float
@@ -70,14 +86,28 @@ def _dropped_share(problem: Problem, theta: Array) -> float:
 
 @dataclass(frozen=True, eq=False)
 class GroundTruth:
-    """Q* and its best approximation. Certificates of one problem for several thetas can share it."""
+    """Q* and its best approximation, as found in a certificate's `truth`.
+
+    Attributes
+    ----------
+    problem : Problem
+        The problem.
+    optimum : Optimum
+        The optimal values.
+    q : ndarray
+        Q* at the problem's temperature.
+    best : Projection
+        The best approximation of Q*.
+    best_error : Interval
+        Both ends of its error.
+    """
 
     problem: Problem
     optimum: Optimum
     best: Projection
 
     @classmethod
-    def of(cls, problem: Problem, projection: str = "auto", optimum: Optimum | None = None) -> "GroundTruth":
+    def of(cls, problem: Problem, projection: str = "auto", optimum: Optimum | None = None) -> GroundTruth:
         """Solve the MDP, unless its `optimum` is given, and project Q* by the method `projection`."""
         optimum = optimum or Optimum(problem.mdp, problem.temperature)
         target, span = optimum.q.taken_as_exact(), problem.span

@@ -59,6 +59,6 @@ def replay(
     if save and not isinstance(result, validation.Certificate):
         raise InputError(f"row {row} is a learning run, which has no certificate to save")
     output.print_result(result, json)
-    if save:
+    if save and isinstance(result, validation.Certificate):
         result.save(save)
     output.exit_if_violated(result.checks)

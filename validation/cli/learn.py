@@ -144,6 +144,6 @@ def _show(report: "LearningReport", accuracy: float | None, json: bool) -> None:
     elif needed is None:
         output.print_parts(report.parts())
     else:
-        advice = f"With {needed:,} samples a pair, the bound for model-based planning is {accuracy:g}."
+        advice = f"With {needed:,} samples per pair, the bound for model-based planning is {accuracy:g}."
         output.print_parts([*report.parts(), advice])
     output.exit_if_violated(report.checks)

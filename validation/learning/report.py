@@ -1,5 +1,7 @@
 """The result of one run of a learning method."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -17,26 +19,46 @@ _SHOWN_STATES = 20
 
 @dataclass(frozen=True, repr=False, eq=False)
 class LearningReport(Displayed):
-    """A learned policy beside the truth and the bounds. What needs the true model is NaN without one.
+    """A learned policy beside the truth and the bounds.
+
+    A figure that needs the true model is NaN without one. Printing a report shows its tables.
 
     Attributes
     ----------
-    samples
+    method : str
+        The method.
+    policy : ndarray
+        The probabilities (S, A) of the learned policy, or of the one that was evaluated.
+    q : ndarray
+        The estimated value of each state-action pair.
+    samples : int
         The number of transitions used.
-    loss
-        J(pi*) - J(policy) on the true model. For a method that evaluates a policy, it is that policy's.
-    loss_bound
-        2 Esim + opt, with Hoeffding's radii in Esim: from the data alone, and true with probability
-        1 - delta. Infinite if a pair has no sample, if the range of a log's rewards is not given, or if
-        the method keeps no fixed set of samples.
-    planning_error
-        opt: the policy's loss on the tabular model of the data.
-    trivial_bound
-        h B, which no policy can lose more than.
-    q_error
-        The largest error of `q` against what it estimates: the optimal or the policy's Q-function.
-    radii_cover
-        Whether both radii covered the error of the data's model on this draw. None if that is unknown.
+    loss : float
+        What that policy loses against the optimal one on the true model, from the start distribution.
+    loss_bound : float
+        A bound on the loss from the data alone, which holds with probability 1 - `delta`. It is infinite if a
+        pair has no sample, if the range of a log's rewards is not given, or if the method plays the model
+        itself.
+    planning_error : float
+        The policy's loss on the tabular model of the data, which is part of the bound.
+    trivial_bound : float
+        The length of the rewards' range over (1 - discount). No policy loses more.
+    q_error : float
+        The largest error of `q` against the optimal Q-function, or against the evaluated policy's.
+    radii : ModelError or None
+        Hoeffding's radii for the model of the data.
+    radii_cover : bool or None
+        Whether both radii covered the true error on this draw. None if that is unknown.
+    checks : tuple of Check
+        The lecture notes' statements that apply to the method.
+    notes : tuple of str
+        Remarks on unvisited pairs, divergence and unused options.
+    discount, delta : float
+        The discount, and the probability with which the bound may fail.
+    estimate : Estimate
+        The method's own result.
+    ends : ndarray of bool
+        For each state, whether it ends the episode.
     """
 
     method: str
@@ -71,7 +93,18 @@ class LearningReport(Displayed):
         return self.estimate.policy
 
     def samples_needed(self, accuracy: float) -> int:
-        """Generative samples a pair that promise model-based planning a loss of at most `accuracy`."""
+        """Find how many generative samples per pair promise model-based planning a given loss.
+
+        Parameters
+        ----------
+        accuracy : float
+            The largest acceptable loss.
+
+        Returns
+        -------
+        int
+            The number of samples per pair.
+        """
         space, width = self.space, self.trivial_bound * (1 - self.discount)
         if width == math.inf:
             raise InputError("the number of samples depends on the range of the rewards; give reward_width")
@@ -108,7 +141,13 @@ class LearningReport(Displayed):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields, for JSON. `policy` gives the likeliest action of each state, by label."""
+        """Give the result as plain data, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The fields. `policy` gives the likeliest action of each state, by label.
+        """
         states = self._states(self.space.n_states)
         return {name: value for name, value in vars(self).items() if name not in ("estimate", "ends")} | {
             "radii": None if self.radii is None else self.radii._asdict(),

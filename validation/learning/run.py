@@ -1,10 +1,13 @@
 """Run a learning method, and show its policy's loss beside the bounds."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lpmdp import guarantees, sampling
@@ -20,7 +23,7 @@ from lpmdp.solvers.learning.model_based import estimate_mdp, unvisited_reward
 from lpmdp.solvers.learning.targets import Estimate
 from lpmdp.solvers.planning.losses import state_losses
 from lpmdp.solvers.planning.optimum import solve
-from lpmdp.typing import Seed
+from lpmdp.typing import MatrixLike, PolicyLike, Regressor, Seed
 from lpmdp.validation.learning.checks.chance import missed, on_one_draw
 from lpmdp.validation.learning.checks.models import check_radii
 from lpmdp.validation.learning.checks.propagation import check_greedy_loss, true_values
@@ -43,10 +46,10 @@ def learn(
     method: str,
     samples_per_pair: int,
     *,
-    features: Any = None,
-    regressor: Any = None,
+    features: MatrixLike | None = None,
+    regressor: Regressor | str | None = None,
     p: float = 2,
-    policy: Any = None,
+    policy: PolicyLike | None = None,
     temperature: float = 0.0,
     iterations: int | None = None,
     step_size: float | None = None,
@@ -55,23 +58,73 @@ def learn(
     seed: Seed = 0,
     delta: float = 0.05,
     data: str = "generative",
-    distribution: Any = None,
+    distribution: ArrayLike | None = None,
     noise: float = 0.0,
 ) -> LearningReport:
     """Sample a known model, learn from the samples, and judge the result against the truth.
 
+    Only the first three arguments are needed. The others fall into four groups:
+
+    - the function class: `features`, `regressor` and `p`
+    - the method's settings: `policy`, `temperature`, `iterations`, `step_size`, `evaluator` and `unvisited`
+    - the sampling: `seed`, `data`, `distribution` and `noise`
+    - the bounds: `delta`
+
+    The report's notes name any setting that the chosen method does not use.
+
     Parameters
     ----------
-    method
-        One of `METHODS`. "dqn" and "monte-carlo" play the model themselves; for the latter,
-        `samples_per_pair` counts rollouts.
-    data
-        "generative" samples each pair that often. "offline" draws as many pairs in all from
+    mdp : MDP
+        The true model, such as one from `lpmdp.examples`.
+    method : str
+        The method. These learn a policy: "model-based" (plan on the frequencies), "linear-model" (plan on a
+        linear model, which needs `features`), "fqi" (fitted Q-iteration), "dqn", "sampled-loss" (minimise the
+        sampled Bellman loss), "q-learning" and "soft-pi" (soft policy iteration). These evaluate `policy`:
+        "fqe" (fitted evaluation), "td" and "monte-carlo".
+    samples_per_pair : int
+        The number of samples of each state-action pair. "dqn" plays as many steps in all, and for
+        "monte-carlo" it is the number of rollouts from each pair.
+    features : array_like or sparse array, optional
+        One row per pair, for a linear class or as the inputs of `regressor`. With neither, the class is
+        tabular.
+    regressor : regressor or str, optional
+        A scikit-learn regressor, which is cloned, or "kernel" or "neural" for a ready-made one. Its inputs
+        are `features`, or indicators of the pairs without them.
+    p : float, default 2
+        The norm in which a linear class is fitted to the pairs' mean targets. 2 is least squares.
+    policy : array_like or str, optional
+        The policy to evaluate: probabilities (S, A), one action per state, "uniform" or "optimal". None is
+        "uniform" for the methods that evaluate, and lets the others learn a policy.
+    temperature : float, default 0.0
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+    iterations : int, optional
+        The number of rounds, or for "q-learning" and "td" of passes over the samples. None leaves it to the
+        method.
+    step_size : float, optional
+        The step size of "q-learning", "td" and "soft-pi". None leaves it to the method.
+    evaluator : str, optional
+        The method with which "soft-pi" evaluates: "model-based", "linear-model", "fqe", "monte-carlo",
+        "sampled-loss" or "td". None is "model-based", or "fqe" with a function class.
+    unvisited : str, default "pessimistic"
+        What a pair with no sample is taken to pay: "pessimistic" (the least reward seen), "optimistic" (the
+        greatest) or "zero". "error" refuses such data.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+    delta : float, default 0.05
+        The probability with which the report's bounds may fail.
+    data : str, default "generative"
+        "generative" samples every pair equally often. "offline" draws as many pairs in all from
         `distribution`, and "online" walks as many steps under the uniform policy.
-    noise
-        A fair coin adds this to each sampled reward, or takes it away.
-    options
-        The other fields of `Options`. The report's notes name any that the method does not use.
+    distribution : array_like, optional
+        For offline data: weights for drawing pairs, as a vector over the pairs or an array (S, A). None is
+        uniform.
+    noise : float, default 0.0
+        A fair coin adds this amount to each sampled reward, or subtracts it.
+
+    Returns
+    -------
+    LearningReport
+        The learned `policy` and `q`, the true `loss`, its `loss_bound` from the data, and the `checks`.
 
     Examples
     --------
@@ -113,23 +166,69 @@ def learn_from_log(
     mdp: MDP | None = None,
     delta: float = 0.05,
     reward_width: float | None = None,
-    features: Any = None,
-    regressor: Any = None,
+    features: MatrixLike | None = None,
+    regressor: Regressor | str | None = None,
     p: float = 2,
-    policy: Any = None,
+    policy: PolicyLike | None = None,
     temperature: float = 0.0,
     iterations: int | None = None,
     step_size: float | None = None,
     evaluator: str | None = None,
     unvisited: str = "pessimistic",
 ) -> LearningReport:
-    """Learn from given transitions. With no true `mdp`, the report has a bound but no loss.
+    """Learn from given transitions, and bound the loss of the result.
 
     The bound allows for any rule by which the actions were chosen, and is against the best policy over the
-    log's actions. It needs `reward_width`, the length of an interval that holds every possible reward: a log
-    may miss a rare, large one. Without it there is no bound, unless the log's rewards are those of `mdp`.
-    `options` are the fields of `Options`.
+    log's actions. The arguments from `features` on are those of `learn`.
 
+    Parameters
+    ----------
+    transitions : Transitions or Counts
+        The log, from `load_transitions` or `Transitions.from_arrays`.
+    method : str
+        The method, as in `learn`. "dqn" and "monte-carlo" have to play the model, so they cannot learn from a
+        log.
+    discount : float, optional
+        The discount factor. None takes that of `mdp`.
+    mdp : MDP, optional
+        The true model, if it is known, to judge the result against.
+    delta : float, default 0.05
+        The probability with which the report's bounds may fail.
+    reward_width : float, optional
+        The length of an interval that holds every possible reward. A log may miss a rare, large one, so
+        without this there is no bound, unless the log's rewards are those of `mdp`.
+    features : array_like or sparse array, optional
+        One row per pair, for a linear class or as the inputs of `regressor`. With neither, the class is
+        tabular.
+    regressor : regressor or str, optional
+        A scikit-learn regressor, which is cloned, or "kernel" or "neural" for a ready-made one. Its inputs
+        are `features`, or indicators of the pairs without them.
+    p : float, default 2
+        The norm in which a linear class is fitted to the pairs' mean targets. 2 is least squares.
+    policy : array_like or str, optional
+        The policy to evaluate: probabilities (S, A), one action per state, "uniform" or "optimal". None is
+        "uniform" for the methods that evaluate, and lets the others learn a policy.
+    temperature : float, default 0.0
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+    iterations : int, optional
+        The number of rounds, or for "q-learning" and "td" of passes over the samples. None leaves it to the
+        method.
+    step_size : float, optional
+        The step size of "q-learning", "td" and "soft-pi". None leaves it to the method.
+    evaluator : str, optional
+        The method with which "soft-pi" evaluates: "model-based", "linear-model", "fqe", "monte-carlo",
+        "sampled-loss" or "td". None is "model-based", or "fqe" with a function class.
+    unvisited : str, default "pessimistic"
+        What a pair with no sample is taken to pay: "pessimistic" (the least reward seen), "optimistic" (the
+        greatest) or "zero". "error" refuses such data.
+
+    Returns
+    -------
+    LearningReport
+        The learned `policy` and `q`, and the `loss_bound`. Without `mdp` there is no `loss` and no check.
+
+    Examples
+    --------
     >>> from lpmdp import examples
     >>> learn_from_log(sampling.generative(examples.forest(), 100), "fqi", discount=0.9).loss
     nan
@@ -212,7 +311,7 @@ def _draw(mdp: MDP, data: str, source: str, count: int, distribution: Any, seed:
         )
     steps = min(math.ceil(5 * mdp.horizon), total)
     return (sampling.online if tuples else sampling.online_counts)(
-        mdp, [None], total // steps, steps, seed, noise=noise
+        mdp, ["uniform"], total // steps, steps, seed, noise=noise
     )
 
 

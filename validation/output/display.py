@@ -18,7 +18,7 @@ _COLOURS = {
     Verdict.PREMISE_UNMET: "orange",
     Verdict.UNDECIDED: "orange",
 }
-_LONG_TABLE = 500  # Rich takes about a millisecond a row
+_LONG_TABLE = 500  # Rich takes about a millisecond per row
 
 
 class Table(NamedTuple):

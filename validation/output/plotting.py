@@ -1,5 +1,7 @@
 """The look that all figures share, and the plot of a PVI run. No pyplot, so no screen is needed."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +35,18 @@ def check_picture_path(path: Path) -> None:
 
 
 def plot_iteration(run: Iteration) -> Figure:
-    """The error, the residual and the step of a PVI run, and the observed expansion factor."""
+    """Draw the error, the residual, the step and the expansion factor of projected value iteration.
+
+    Parameters
+    ----------
+    run : Iteration
+        The result of `projected_value_iteration`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, with two panels.
+    """
     require("run", run, Iteration)
     history = run.history
     figure, (sizes, factors) = new_figure(2)

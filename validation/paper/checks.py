@@ -1,5 +1,7 @@
 """The paper's statements other than Theorems 10 and 11, each checked on one problem."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -166,7 +168,17 @@ def gradient_formula(problem: Problem, theta: Array, direction: Array) -> Check:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PaperChecks(Displayed):
-    """The `checks`, the exact `lipschitz` constant, and the largest `expansion` found, with its witness."""
+    """The checks of the paper's other statements. Index it by a name, such as "Lemma 14".
+
+    Attributes
+    ----------
+    checks : tuple of Check
+        The checks.
+    lipschitz : Lipschitz
+        The exact Lipschitz constant of the Bellman operator.
+    expansion : Expansion
+        The largest expansion of the projection that was found.
+    """
 
     checks: tuple[Check, ...]
     lipschitz: Lipschitz
@@ -176,7 +188,13 @@ class PaperChecks(Displayed):
         return {check.name: check for check in self.checks}[name]
 
     def to_dict(self) -> dict[str, Any]:
-        """The checks and the constants."""
+        """Give the result as plain data, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The checks and the constants.
+        """
         names = "lower", "upper", "threshold", "threshold_range", "paper_rate", "paper_threshold"
         lipschitz = {name: getattr(self.lipschitz, name) for name in names}
         checks = [check.to_dict() for check in self.checks]
@@ -196,10 +214,41 @@ class PaperChecks(Displayed):
 
 
 def check_paper(problem: Problem, certificate: Certificate | None = None, seed: Seed = 0) -> PaperChecks:
-    """Check Lemmas 1, 9 and 14, Propositions 3 and 13, Corollaries 4 and 6, and Theorem 12.
+    """Check the paper's statements other than Theorems 10 and 11 on one problem.
 
-    Statements about one theta use the certificate's, or else the default solver's.
+    Here g is the effective rate, e the error of theta, J_p its Bellman residual and C(p) = (1 + g) / (1 - g).
 
+        Lemma 1         the weighted, plain and sup norms bound each other
+        Proposition 3   |F Q - F Q'| <= g |Q - Q'|
+        Corollary 4     F contracts, if g < 1
+        Corollary 6     the projection can stretch a vector, except at p = 2
+        Lemma 9         J_p <= (1 + g) e, and (1 - g) e <= J_p if g < 1
+        Theorem 12      C(p) falls towards (1 + discount) / (1 - discount), if g < 1
+        Proposition 13  J_p is within a stated factor of J_inf
+        Lemma 14        the formula for the gradient, if 1 < p < inf and the temperature is above 0
+
+    Parameters
+    ----------
+    problem : Problem
+        The model, the features, the temperature and the norm.
+    certificate : Certificate, optional
+        A certificate of this problem, whose theta is used. None certifies the default solver.
+    seed : int or numpy.random.Generator, default 0
+        The seed of the random numbers, or a generator to draw them from.
+
+    Returns
+    -------
+    PaperChecks
+        One check for each statement.
+
+    References
+    ----------
+    H. Yang, H.-D. Lim and D. Lee, Contraction-Aligned Analysis of Soft Bellman Residual Minimization with
+    Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), with the corrections that the
+    manual lists under "The paper".
+
+    Examples
+    --------
     >>> from lpmdp import examples
     >>> {check.verdict for check in check_paper(examples.showcase(p=80)).checks}
     {'holds'}

@@ -1,4 +1,4 @@
-"""From a study to its jobs: one job a row, each named by a digest of what it is."""
+"""From a study to its jobs: one job per row, each named by a digest of what it is."""
 
 import hashlib
 import itertools

@@ -1,31 +1,43 @@
 """A study from start to end: its rows, then its report."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+
+import pandas as pd
 
 from lpmdp.validation.studies.report.folder import write_report
 from lpmdp.validation.studies.runner import read_results, run_jobs
-from lpmdp.validation.studies.study_file import Study
 
 
 def run_study(
-    study: str | Path | Mapping[str, Any] | Study,
+    study: str | Path | Mapping[str, object],
     out: str | Path,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Callable[[int, int], None] | None = None,
-) -> Any:
-    """Run or resume a study in the folder `out`, write its report, and return its rows as a DataFrame.
+) -> pd.DataFrame:
+    """Run or resume a study of many problems, and write its report.
 
     Parameters
     ----------
-    study
-        A TOML file, the name of a shipped study, or a dictionary of the same form.
-    workers, scheduler
-        The number of processes, by default one a core; or the address of a Dask scheduler.
-    progress
-        Called with the rows done and their total.
+    study : str or Path or dict
+        A TOML file, the name of a shipped study ("quick", "broad" or "samples"), or a dictionary of the same
+        form. The manual lists the keys under "Studies".
+    out : str or Path
+        The folder for the results. Rows that it already has are not computed again.
+    workers : int, optional
+        The number of processes. None uses one per core.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on instead.
+    progress : callable, optional
+        Called with the number of rows done and their total.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The rows, as `read_results` gives them.
     """
     run_jobs(study, out, workers, scheduler, progress)
     write_report(out)

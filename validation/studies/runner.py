@@ -1,11 +1,13 @@
 """Run a study on this machine's cores or on a Dask cluster, and replay its rows."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from lpmdp._arguments.checks import as_choice
@@ -15,6 +17,12 @@ from lpmdp.validation.studies.rows import JobBuilder, Row, blank_row, one_thread
 from lpmdp.validation.studies.store import open_store, study_json
 from lpmdp.validation.studies.study_file import Study, read_study
 from lpmdp.validation.workers import as_workers, on_cores
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from lpmdp.validation.certificates.certificate import Certificate
+    from lpmdp.validation.learning.report import LearningReport
 
 Finished = list[tuple[Job, Row]]
 Work = Callable[[list[Job]], Finished]
@@ -74,18 +82,42 @@ def run_jobs(
                     progress(done := done + len(rows), plan.total)
 
 
-def read_results(folder: str | Path, kind: str | None = None) -> Any:
-    """A folder's rows as a DataFrame: "certificate", "pvi", "programs", "paper" or "learning".
+def read_results(folder: str | Path, kind: str | None = None) -> pd.DataFrame:
+    """Read the rows of a study's folder.
 
-    By default the certificates, or the learning rows of a study that has none.
+    Parameters
+    ----------
+    folder : str or Path
+        The study's folder.
+    kind : str, optional
+        "certificate", "pvi", "programs", "paper" or "learning". None gives the certificates, or the learning
+        rows of a study that has no others.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per finished job.
     """
     with open_store(folder) as store:
         rows = store.frame(as_choice("kind", kind or "certificate", KINDS))
         return store.frame("learning") if kind is None and rows.empty else rows
 
 
-def replay(folder: str | Path, row_id: str) -> Any:
-    """Rebuild one row's instance and give its certificate, or for a learning row its report."""
+def replay(folder: str | Path, row_id: str) -> Certificate | LearningReport:
+    """Rebuild one row of a study from its seed.
+
+    Parameters
+    ----------
+    folder : str or Path
+        The study's folder.
+    row_id : str
+        The row's id, from the report or from results.csv.
+
+    Returns
+    -------
+    Certificate or LearningReport
+        The row's certificate, or the report of a learning row.
+    """
     with open_store(folder) as store:
         job, last = store.job(row_id.strip().lower()), store.last_run()
     if job is None or last is None:

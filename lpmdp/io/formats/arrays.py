@@ -50,7 +50,7 @@ def _fitting_layouts(array: Array, stated: str) -> list[str]:
 
 
 def _pair_rows(name: str, value: Any, layout: str) -> Matrix:
-    """Numbers by transition, with one row a pair (s * A + a), dense or sparse as given."""
+    """Numbers by transition, with one row per pair (s * A + a), dense or sparse as given."""
     if _is_matrix_list(value) and (any(map(sparse.issparse, value)) or isinstance(value, np.ndarray)):
         shapes = [np.shape(item) for item in value]
         if set(shapes) != {(shapes[0][0],) * 2}:

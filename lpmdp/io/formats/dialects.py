@@ -21,7 +21,7 @@ _MISSING = {"na", "n/a", "#n/a", "null", "none", "#div/0!", "#value!", "#ref!", 
 
 @dataclass(frozen=True)
 class Dialect:
-    """The data start after `skip` lines. `names` has one name a column, "" where there is none."""
+    """The data start after `skip` lines. `names` has one name per column, "" where there is none."""
 
     separator: str
     skip: int

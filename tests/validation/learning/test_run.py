@@ -156,7 +156,7 @@ def run(capsys, tmp_path, monkeypatch):
 
 def test_the_command_on_a_model(run):
     status, text = run("garnet:8,2,3 --method fqi --features gaussian:3 --p 4 --iterations 3 --accuracy 1")
-    assert status == 0 and "loss, J(pi*)" in text and "(4.32)" in text and "samples a pair" in text
+    assert status == 0 and "loss, J(pi*)" in text and "(4.32)" in text and "samples per pair" in text
     found = json.loads(run("forest --samples 1000000000 --json")[1])
     assert found["loss"] == 0 < found["loss_bound"] and set(found["policy"].values()) == {"wait"}
 

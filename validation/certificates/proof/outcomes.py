@@ -1,5 +1,7 @@
 """What a proof finds."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,7 +12,17 @@ PROVED, REFUTED, INCONCLUSIVE = "proved", "refuted", "inconclusive"
 
 
 class Finding(NamedTuple):
-    """One claim, its outcome, and the enclosures behind it."""
+    """One claim of a saved certificate, as the verifier judged it.
+
+    Attributes
+    ----------
+    claim : str
+        The claim in words.
+    outcome : str
+        "proved", "refuted" or "inconclusive".
+    enclosure : str
+        The numbers that were compared.
+    """
 
     claim: str
     outcome: str
@@ -25,14 +37,31 @@ def weakest(findings: Iterable[Finding]) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Proof(Displayed):
-    """`outcome` is "proved", "refuted" or "inconclusive". `model` says what the findings are about."""
+    """The result of rechecking a saved certificate.
+
+    Attributes
+    ----------
+    outcome : str
+        "proved" if every claim is true and the file asserts a bound, "refuted" if a claim is surely false,
+        and "inconclusive" otherwise.
+    findings : tuple of Finding
+        The outcome of each claim.
+    model : str
+        A sentence that says which model the findings are about.
+    """
 
     outcome: str
     model: str
     findings: tuple[Finding, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields, for JSON."""
+        """Give the result as plain data, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The fields.
+        """
         return {
             "outcome": self.outcome,
             "model": self.model,

@@ -1,5 +1,7 @@
 """Recheck a saved certificate in ball arithmetic."""
 
+from __future__ import annotations
+
 import math
 import threading
 from pathlib import Path
@@ -25,10 +27,20 @@ def _model_text(file: CertificateFile) -> str:
 
 
 def verify(path: str | Path) -> Proof:
-    """Recheck a file from `certificate.save`, trusting none of its results.
+    """Recheck a saved certificate in ball arithmetic, which needs the `proof` extra.
 
-    The outcome is "proved" if every claim is and the file asserts a bound, "refuted" if one is surely
-    false, and "inconclusive" otherwise.
+    Every claim is derived anew from the stored data and vectors, with no optimiser, and then compared with
+    the file.
+
+    Parameters
+    ----------
+    path : str or Path
+        A file that `Certificate.save` wrote.
+
+    Returns
+    -------
+    Proof
+        The `outcome`, and the `findings` behind it.
     """
     context, file = import_extra("flint", "proof").ctx, read_certificate(as_path(path))
     from lpmdp.validation.certificates.proof.findings import Derivation

@@ -1,8 +1,9 @@
 """Errors that more samples do not remove: the sampled loss's bias, and the truncation of returns."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp import guarantees
 from lpmdp._alignment import as_pair_vector
@@ -16,7 +17,7 @@ from lpmdp.sampling.draws import pair_distribution
 from lpmdp.sampling.simulator import entry_rewards
 from lpmdp.solvers.learning.targets import Target
 from lpmdp.solvers.planning.evaluation import evaluate_policy
-from lpmdp.typing import Array
+from lpmdp.typing import Array, PolicyLike
 from lpmdp.validation.learning.checks.sides import (
     CheckGroup,
     as_numbers,
@@ -29,18 +30,45 @@ from lpmdp.validation.learning.checks.sides import (
 
 def check_sampled_loss(
     mdp: MDP,
-    q: Any,
-    distribution: Any = None,
+    q: ArrayLike,
+    distribution: ArrayLike | None = None,
     *,
-    policy: Any = "optimal",
+    policy: PolicyLike | None = "optimal",
     temperature: float = 0.0,
     noise: float = 0.0,
 ) -> CheckGroup:
-    """E (Q - y)^2 = E (Q - TQ)^2 + E Var(y | s, a): the sampled loss is the ideal one (4.11) plus a bias.
+    """Check that the sampled Bellman loss is the ideal loss plus the variance of the targets.
 
-    Pairs follow `distribution`, and every expectation is an exact sum. `policy`, `temperature` and
-    `noise` are those of `sampled_bellman_loss` and of the samplers.
+    For the target y = r + discount * V(s') and any Q, E (Q - y)^2 = E (Q - T Q)^2 + E Var(y | s, a). Every
+    expectation is an exact sum.
 
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    q : array_like
+        A Q-function, as a vector over the state-action pairs or an array (S, A).
+    distribution : array_like, optional
+        Weights for drawing pairs, as a vector over the pairs or an array (S, A). None is uniform.
+    policy : array_like or str, default "optimal"
+        The policy whose mean of Q gives V, as in `sampled_bellman_loss`. "optimal" takes the maximum.
+    temperature : float, default 0.0
+        The temperature of the soft maximum over actions. 0 gives the hard maximum.
+    noise : float, default 0.0
+        A fair coin adds this amount to each sampled reward, or subtracts it.
+
+    Returns
+    -------
+    CheckGroup
+        The check, and the terms of its two sides.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.11). The printed form needs a correction, which the manual
+    lists under "Planning from data".
+
+    Examples
+    --------
     >>> coin = MDP([[[0.5, 0.5]], [[0.5, 0.5]]], [0, 0], discount=0.5)
     >>> check_sampled_loss(coin, [0, 4]).terms
     {'sampled loss': 6.0, 'ideal loss': 5.0, 'variance': 1.0}
@@ -69,9 +97,33 @@ def check_sampled_loss(
     return CheckGroup("The bias of the sampled Bellman loss", terms, (check,))
 
 
-def check_truncation(mdp: MDP, policy: Any, last_step: int) -> CheckGroup:
-    """|E Y - Q^pi|_inf <= Rmax discount^(T + 1) h, for the return Y of the rewards of steps 0 to T.
+def check_truncation(mdp: MDP, policy: PolicyLike | None, last_step: int) -> CheckGroup:
+    """Check the bias of a return that stops after step T.
 
+    For any policy, the mean of that return differs from Q^policy by at most Rmax discount^(T + 1) / (1 -
+    discount), where Rmax is the largest absolute reward.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policy : array_like or str
+        Probabilities (S, A), one action per state, "uniform" or "optimal".
+    last_step : int
+        The last step T whose reward counts. The first step is 0.
+
+    Returns
+    -------
+    CheckGroup
+        The check, and the terms of its two sides.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.12). The printed form needs a correction, which the manual
+    lists under "Planning from data".
+
+    Examples
+    --------
     >>> check_truncation(MDP([[[1]]], [10], discount=0.5), None, last_step=0)["truncation"].value
     10.0
     """

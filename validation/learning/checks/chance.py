@@ -1,5 +1,7 @@
 """Verdicts on bounds that hold with probability 1 - delta."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 
 from scipy.special import betainc, betaincinv
@@ -14,12 +16,29 @@ SIGNIFICANCE = 1e-6  # a study makes many such tests, and none may cry wolf
 
 
 def judge_failure_rate(misses: int, trials: int, delta: float, name: str = "failure rate") -> Check:
-    """Judge a bound that may fail with probability `delta` by its misses in independent trials.
+    """Judge a bound that may fail with probability `delta` by how often it missed.
 
-    It `holds` if the share of misses is at most `delta`. It is `violated` if there are at least two, and
-    Pr(Binomial(trials, delta) >= misses) < 1e-6. Between the two it is `undecided`. The value's range is
-    the Clopper-Pearson interval at that level.
+    It `holds` if the share of misses is at most `delta`. It is `violated` if there are at least two misses,
+    and an exact binomial test gives so many a probability below 1e-6. Otherwise it is `undecided`.
 
+    Parameters
+    ----------
+    misses : int
+        The number of trials in which the bound missed.
+    trials : int
+        The number of independent trials.
+    delta : float
+        The probability with which the bound may fail.
+    name : str, default "failure rate"
+        The name of the check.
+
+    Returns
+    -------
+    Check
+        The check. Its `value_range` is the Clopper-Pearson interval at that test's level.
+
+    Examples
+    --------
     >>> [judge_failure_rate(misses, 100, 0.05).verdict for misses in (5, 8, 30)]
     ['holds', 'undecided', 'violated']
     """

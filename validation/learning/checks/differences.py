@@ -1,9 +1,11 @@
 """The performance difference lemmas, term by term."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp import guarantees
 from lpmdp._alignment import as_pair_vector
@@ -16,7 +18,7 @@ from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
 from lpmdp.solvers.planning.evaluation import evaluate_policy
 from lpmdp.solvers.planning.finite_horizon import as_stages, evaluate_finite_horizon
-from lpmdp.typing import Array
+from lpmdp.typing import Array, PolicyLike, PolicyName
 from lpmdp.validation.learning.checks.models import model_error, require_comparable
 from lpmdp.validation.learning.checks.sides import (
     CheckGroup,
@@ -31,9 +33,32 @@ from lpmdp.validation.learning.checks.sides import (
 )
 
 
-def check_policy_difference(mdp: MDP, policy: Any, other: Any) -> CheckGroup:
-    """Lemma 4.1: J(other) - J(policy) = <d^other, Q^policy - V^policy>.
+def check_policy_difference(mdp: MDP, policy: PolicyLike | None, other: PolicyLike) -> CheckGroup:
+    """Check the performance difference lemma for two policies.
 
+    For any two policies, J(other) - J(policy) = <d^other, Q^policy - V^policy>. J is a policy's mean value
+    over the start distribution, d its occupancy measure, and <d, f> the sum of d * f.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policy : array_like or str
+        Probabilities (S, A), one action per state, "uniform" or "optimal".
+    other : array_like or str
+        A second policy, in any of the same forms.
+
+    Returns
+    -------
+    CheckGroup
+        The check, and the terms of its two sides.
+
+    References
+    ----------
+    The lecture notes on approximate planning, Lemma 4.1.
+
+    Examples
+    --------
     >>> check_policy_difference(MDP([[[1], [1]]], [[3, 1]], 0.5), [1], [0])["Lemma 4.1"].value
     4.0
     """
@@ -49,8 +74,34 @@ def check_policy_difference(mdp: MDP, policy: Any, other: Any) -> CheckGroup:
     )
 
 
-def check_model_difference(mdp: MDP, estimate: MDP, policy: Any) -> CheckGroup:
-    """Lemma 4.2: J(pi, Mhat) - J(pi, M) = <d^pi_Mhat, (Rhat - R) + discount (Phat - P) V^pi_M>."""
+def check_model_difference(mdp: MDP, estimate: MDP, policy: PolicyLike | None) -> CheckGroup:
+    """Check the performance difference lemma for one policy on two models.
+
+    For a true model M and an estimate Mhat, with d taken on Mhat and V on M,
+
+        J(Mhat) - J(M) = <d, (Rhat - R) + discount (Phat - P) V>.
+
+    J is a policy's mean value over the start distribution, d its occupancy measure, and <d, f> the sum of d *
+    f.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    estimate : MDP
+        An estimated model, with the same states, actions, discount and start distribution.
+    policy : array_like or str
+        Probabilities (S, A), one action per state, "uniform" or "optimal". "optimal" means optimal for `mdp`.
+
+    Returns
+    -------
+    CheckGroup
+        The check, and the terms of its two sides.
+
+    References
+    ----------
+    The lecture notes on approximate planning, Lemma 4.2.
+    """
     require_comparable(mdp, estimate)
     policy = mdp.policy_table(as_policy(mdp, policy))
     values, visits = evaluate_policy(mdp, policy), Visits(estimate, policy)
@@ -67,10 +118,39 @@ def check_model_difference(mdp: MDP, estimate: MDP, policy: Any) -> CheckGroup:
 def check_finite_difference(
     models: MDP | Sequence[MDP],
     estimates: MDP | Sequence[MDP],
-    policies: Sequence[Any],
+    policies: Sequence[PolicyLike] | PolicyName,
     horizon: int | None = None,
 ) -> CheckGroup:
-    """Lemma 4.3: J(Mhat) - J(M) = sum_t <dhat_t, (Rhat_t - R_t) + (Phat_t - P_t) V_{t+1}>, and its size."""
+    """Check the difference of two models' values over H steps with no discount, and the bound on its size.
+
+    With d_t the distribution of the pair at step t on the estimates, and V on the true models,
+
+        J(Mhat) - J(M) = sum_t <d_t, (Rhat_t - R_t) + (Phat_t - P_t) V_{t+1}>.
+
+    Its size is at most H eR + eP span(R) H (H - 1) / 4, where eR and eP are the largest errors of a reward
+    and of a row of P.
+
+    Parameters
+    ----------
+    models : MDP or sequence of MDP
+        One model for all steps, or a list with one per step. Their discounts are not used.
+    estimates : MDP or sequence of MDP
+        The estimated models, in the same form, with the same start distribution.
+    policies : sequence of policies or str
+        A list with one policy per step, or with one for all steps. Each has the forms that `evaluate_policy`
+        takes.
+    horizon : int, optional
+        The number of steps H. A list of models gives it by its length.
+
+    Returns
+    -------
+    CheckGroup
+        The checks, and the terms of their sides.
+
+    References
+    ----------
+    The lecture notes on approximate planning, Lemma 4.3.
+    """
     true = evaluate_finite_horizon(models, policies, horizon)
     if (steps := len(true.stages)) != (count := len(as_stages(estimates, horizon))):
         raise InputError(f"there are {steps} models, but {count} estimates")
@@ -107,10 +187,38 @@ def evaluation_error(mdp: MDP, probabilities: Array, q: Array) -> Array:
     return backup(mdp, policy_values(mdp, probabilities, q)) - q
 
 
-def check_general_difference(mdp: MDP, policy: Any, other: Any, q: Any) -> CheckGroup:
-    """Theorem 4.4, for any table Q, with V its mean under `other` and e = R + discount P V - Q:
+def check_general_difference(
+    mdp: MDP, policy: PolicyLike | None, other: PolicyLike, q: ArrayLike
+) -> CheckGroup:
+    """Check the performance difference lemma for two policies and any table of values.
 
-    J(policy) - mu.V = <d^policy, Q - V> + <d^policy, e>
+    Let V be the mean of Q under `other`, e = R + discount P V - Q, and mu the start distribution. Then
+
+        J(policy) - mu.V = <d^policy, Q - V> + <d^policy, e>.
+
+    J is a policy's mean value over the start distribution, d its occupancy measure, and <d, f> the sum of d *
+    f.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policy : array_like or str
+        Probabilities (S, A), one action per state, "uniform" or "optimal".
+    other : array_like or str
+        A second policy, in any of the same forms.
+    q : array_like
+        A Q-function, as a vector over the state-action pairs or an array (S, A).
+
+    Returns
+    -------
+    CheckGroup
+        The check, and the terms of its two sides.
+
+    References
+    ----------
+    The lecture notes on approximate planning, Theorem 4.4. The printed form needs a correction, which the
+    manual lists under "Planning from data".
     """
     q, probabilities, visits = (
         as_pair_vector(require("mdp", mdp, MDP), "q", q),

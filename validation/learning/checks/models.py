@@ -1,6 +1,6 @@
 """How far an estimated model is from the true one, and what that costs."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from lpmdp.policies import as_policy
 from lpmdp.sampling.samples import require_same_pairs
 from lpmdp.solvers.planning.evaluation import evaluate_policy
 from lpmdp.solvers.planning.optimum import solve
+from lpmdp.typing import PolicyLike
 from lpmdp.validation.learning.checks.chance import on_one_draw
 from lpmdp.validation.learning.checks.sides import (
     CheckGroup,
@@ -44,17 +45,39 @@ def model_error(mdp: MDP, estimate: MDP) -> ModelError:
     return ModelError(sup(estimate.rewards - mdp.rewards), float(rows.max()))
 
 
-def check_simulation(mdp: MDP, estimate: MDP, policy: Any = None) -> CheckGroup:
-    """Theorems 4.1 to 4.3 and (4.18), for a policy that is by default the estimate's optimal one.
+def check_simulation(mdp: MDP, estimate: MDP, policy: PolicyLike | None = None) -> CheckGroup:
+    """Check what planning on an estimated model can cost.
 
-    With Esim = h eR + discount h^2 eP span(R) / 2, gap(pi) = |J(pi, M) - J(pi, Mhat)|, and opt the
-    policy's loss on Mhat:
+    Let Esim be `guarantees.simulation_bound` of the two models' distance, gap(pi) the difference of a
+    policy's value between them, and opt the policy's loss on the estimate. For any bounded rewards:
 
         Theorem 4.1   loss <= gap(pi*) + gap(policy) + opt
-        Theorem 4.2   |Q^policy_Mhat - Q^policy_M|_inf <= Esim, which bounds gap(policy) too
-        Theorem 4.3   |Q*_Mhat - Q*_M|_inf <= Esim
+        Theorem 4.2   the policy's Q-functions on the two models differ by at most Esim
+        Theorem 4.3   so do the optimal Q-functions
         (4.18)        loss <= 2 Esim + opt
 
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    estimate : MDP
+        An estimated model, with the same states, actions, discount and start distribution.
+    policy : array_like or str, optional
+        Probabilities (S, A), one action per state, "uniform" or "optimal". "optimal" means optimal for `mdp`.
+        None takes the optimal policy of `estimate`.
+
+    Returns
+    -------
+    CheckGroup
+        The checks, and the terms of their sides.
+
+    References
+    ----------
+    The lecture notes on approximate planning, Theorems 4.1 to 4.3 and (4.18). The printed form needs a
+    correction, which the manual lists under "Planning from data".
+
+    Examples
+    --------
     >>> true, estimate = (MDP([[[1], [1]]], [rewards], 0.5) for rewards in ([0.6, 0.4], [0.49, 0.51]))
     >>> check = check_simulation(true, estimate)["(4.18)"]
     >>> round(check.value, 9), round(check.bound, 9), check.verdict
@@ -86,7 +109,32 @@ def check_simulation(mdp: MDP, estimate: MDP, policy: Any = None) -> CheckGroup:
 
 
 def check_radii(mdp: MDP, estimate: MDP, radii: ModelError, delta: float = 0.05) -> CheckGroup:
-    """(4.28) and (4.29) on one draw, for radii from `confidence_radii`. A miss is `undecided`."""
+    """Check on one draw whether Hoeffding's radii cover the error of an estimated model.
+
+    The radii may miss with probability delta, so one miss is `undecided`. `judge_failure_rate` judges many
+    draws.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    estimate : MDP
+        An estimated model, with the same states, actions, discount and start distribution.
+    radii : ModelError
+        The radii, from `guarantees.confidence_radii`.
+    delta : float, default 0.05
+        The probability with which the bound may fail.
+
+    Returns
+    -------
+    CheckGroup
+        One check for the rewards and one for the transitions.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.28) and (4.29). The printed form needs a correction, which
+    the manual lists under "Planning from data".
+    """
     error, delta = model_error(mdp, estimate), guarantees.as_delta(delta)
     noise, radii = EPS * (mdp.branching + 4), guarantees.as_model_error("radii", radii)
     rewards = Interval.around(error.reward, noise * sup(mdp.rewards * (estimate.rewards != mdp.rewards)))

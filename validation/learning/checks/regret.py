@@ -1,9 +1,11 @@
 """The regret of mirror descent, and of approximate soft policy iteration."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmdp import guarantees
 from lpmdp._arguments.checks import as_floats, as_positive, as_vector, require
@@ -34,18 +36,39 @@ from lpmdp.validation.learning.checks.sides import (
 from lpmdp.validation.verdicts import Check, Verdict, not_applicable
 
 
-def check_mirror_descent(gains: Any, step_size: float | None = None) -> CheckGroup:
-    """Theorem 4.5: sum_k q_k.(x* - x_k) <= ln A / alpha + alpha W^2 (K + 1) / 8, for the best x*.
+def check_mirror_descent(gains: ArrayLike, step_size: float | None = None) -> CheckGroup:
+    """Check the regret bound of mirror descent from the uniform distribution.
 
-    `gains` has a row q_k for each round, and W is the largest span of a row. The default step size makes
-    the bound least: W sqrt((K + 1) ln A / 2).
+    For any gains whose span in a round is at most W, the regret against the best fixed action is at most ln A
+    / alpha + alpha W^2 (K + 1) / 8, over K + 1 rounds.
 
+    Parameters
+    ----------
+    gains : array_like
+        One row per round and one column per action.
+    step_size : float, optional
+        The step size alpha. None takes the one that makes the bound least.
+
+    Returns
+    -------
+    CheckGroup
+        The check, and the terms of its two sides.
+
+    References
+    ----------
+    The lecture notes on approximate planning, Theorem 4.5. The printed form needs a correction, which the
+    manual lists under "Planning from data".
+
+    Examples
+    --------
     >>> round(check_mirror_descent([[1, 0]])["Theorem 4.5"].bound, 4)
     0.5887
     """
     table = as_floats("gains", gains)
     if table.ndim != 2:
-        raise InputError(f"gains must have one row a round and one column an action, not shape {table.shape}")
+        raise InputError(
+            f"gains must have one row per round and one column per action, not shape {table.shape}"
+        )
     rounds, actions = table.shape
     table = as_vector("gains", table.ravel()).reshape(rounds, actions)
     span = float(np.ptp(table, axis=1).max())
@@ -71,16 +94,39 @@ def coverage_coefficient(visits: Array, distribution: Array) -> float:
         return float((visits[seen] / distribution[seen]).max())
 
 
-def check_regret(mdp: MDP, run: SoftIteration, distribution: Any = None) -> CheckGroup:
-    """(4.37) to (4.40), for a run of `soft_policy_iteration`. With e_k = T^{pi_k} Q_k - Q_k:
+def check_regret(mdp: MDP, run: SoftIteration, distribution: ArrayLike | None = None) -> CheckGroup:
+    """Check the regret of soft policy iteration, term by term.
+
+    Let e_k = T^{pi_k} Q_k - Q_k, let d* and d_k be the occupancy measures of pi* and pi_k, and h = 1 / (1 -
+    discount).
 
         Regret = sum_k J(pi*) - J(pi_k) = (a) + (b) - (c)
         (a) = sum_k <d*, Q_k - V_k> <= h (ln A / alpha + alpha W^2 (K + 1) / 8)
         (b) = sum_k <d*, e_k>,   (c) = sum_k <d_k, e_k>,   |(b)| + |(c)| <= 2 (K + 1) C ebar
         Regret <= the bound on (a) + (K + 1) min(C, sqrt(2 h C)) ebar
 
-    C is the coverage of pi* and of every pi_k by `distribution` (rho; None is uniform), ebar the largest
-    root mean square of an e_k under it, and W the largest span of a Q_k over the actions of one state.
+    W is the largest span of a Q_k over the actions of one state, and ebar the largest root mean square of an
+    e_k under the data's distribution rho. The bounds with C need d* <= C rho and every d_k <= C rho for a
+    finite C.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    run : SoftIteration
+        The result of `soft_policy_iteration`.
+    distribution : array_like, optional
+        The distribution rho, as weights over the pairs or an array (S, A). None is uniform.
+
+    Returns
+    -------
+    CheckGroup
+        The checks, and the terms of their sides.
+
+    References
+    ----------
+    The lecture notes on approximate planning, (4.37) to (4.40). The printed form needs a correction, which
+    the manual lists under "Planning from data".
     """
     require_same_pairs(mdp, require("run", run, SoftIteration).space, "the model and the run")
     rounds, best = len(run.estimates), solve(mdp)

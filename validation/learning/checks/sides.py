@@ -1,5 +1,7 @@
 """The quantities that the notes' statements are made of, each with its numerical error."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +24,17 @@ from lpmdp.validation.verdicts import Check, judge_identity, judge_inequality
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CheckGroup(Displayed):
-    """The checks of one result, and the terms that their sides are built from. Index it by a check's name."""
+    """The checks of one result of the lecture notes. Index it by the name of a check.
+
+    Attributes
+    ----------
+    title : str
+        What the result is about.
+    terms : dict
+        The quantities that the two sides are built from, by name.
+    checks : tuple of Check
+        The checks.
+    """
 
     title: str
     terms: dict[str, float]
@@ -40,7 +52,13 @@ class CheckGroup(Displayed):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields, for JSON."""
+        """Give the result as plain data, ready for JSON.
+
+        Returns
+        -------
+        dict
+            The fields.
+        """
         return {"title": self.title, "terms": self.terms, "checks": [c.to_dict() for c in self.checks]}
 
 

@@ -1,5 +1,7 @@
 """Write the reproduction to a folder."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +19,15 @@ from lpmdp.validation.workers import as_workers
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reproduction(Displayed):
-    """`counts` has, for each kind of features and temperature, the seeds on which each finding holds."""
+    """How often the paper's findings hold.
+
+    Attributes
+    ----------
+    counts : pandas.DataFrame
+        For each kind of features and temperature, the number of seeds on which each finding holds.
+    seeds : int
+        The number of seeds tried.
+    """
 
     counts: pd.DataFrame
     seeds: int
@@ -43,9 +53,30 @@ def reproduce(
     full: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Reproduction:
-    """Write Figures 1 and 2 as PDF, PNG and CSV, and count how often each finding holds over feature seeds.
+    """Draw the paper's figures, and count how often each of its findings holds over random features.
 
-    `full` adds uniform features and temperature 0.1. `progress` is told the runs done and their total.
+    Parameters
+    ----------
+    out : str or Path
+        The folder for Figures 1 and 2, as PDF, PNG and CSV, and for the counts.
+    seeds : int, default 100
+        The number of seeds for the features.
+    workers : int, optional
+        The number of processes. None uses one per core.
+    full : bool, default False
+        Whether to count with uniform features and at temperature 0.1 too.
+    progress : callable, optional
+        Called with the amount of work done and its total.
+
+    Returns
+    -------
+    Reproduction
+        The counts.
+
+    References
+    ----------
+    H. Yang, H.-D. Lim and D. Lee, Contraction-Aligned Analysis of Soft Bellman Residual Minimization with
+    Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), Section VII.
     """
     out, seeds = Path(out), as_count("seeds", seeds)
     workers = as_workers(workers)

@@ -1,5 +1,7 @@
 """Write a study's report into its folder: one HTML page, CSV, JSON and a LaTeX table."""
 
+from __future__ import annotations
+
 import base64
 import io
 import json
@@ -28,7 +30,17 @@ _CASES = 10
 
 
 class Summary(NamedTuple):
-    """The report's opening `answer`, the counts that decide the exit status, and the `page`."""
+    """The outcome of a study's report.
+
+    Attributes
+    ----------
+    answer : str
+        The sentences with which the report opens.
+    violated, failed : int
+        The number of violated bounds, and of rows that failed.
+    page : Path
+        The HTML file.
+    """
 
     answer: str
     violated: int
@@ -135,7 +147,18 @@ def _write_text(text: str, path: Path) -> None:
 
 
 def write_report(folder: str | Path) -> Summary:
-    """Write report.html, results.csv and .json, verdicts.tex, and a CSV for each other kind of row."""
+    """Write a study's HTML page, its rows as CSV and JSON, and a LaTeX table into its folder.
+
+    Parameters
+    ----------
+    folder : str or Path
+        The study's folder.
+
+    Returns
+    -------
+    Summary
+        The report's answer, and the path of the page.
+    """
     with open_store(folder) as store:
         stored, last = {kind: rows for kind in KINDS if len(rows := store.frame(kind))}, store.last_run()
     if not stored or last is None:

@@ -113,7 +113,7 @@ def _learning(rows: pd.DataFrame) -> Section:
     for panel, label in ((losses, "mean loss of the policy"), (errors, "mean sup error of Q")):
         drawn = any(np.isfinite(line.get_ydata()).any() for line in panel.lines)
         panel.set(
-            xlabel="samples a pair", ylabel=label, **({"xscale": "log", "yscale": "log"} if drawn else {})
+            xlabel="samples per pair", ylabel=label, **({"xscale": "log", "yscale": "log"} if drawn else {})
         )
         panel.legend(frameon=False)
     parts += [f"Coverage for {check.name}: {check.verdict}. {check.explanation}" for check in coverage(rows)]
