@@ -1,6 +1,5 @@
 """The one form into which every source of a model is brought."""
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from lpmdp._arguments.limits import check_size
+from lpmdp._labels import Labels
 from lpmdp.errors import InputError
 from lpmdp.typing import Array, Indices, Matrix
 
-Labels = Sequence[Hashable]
 END_LABEL = "end"
+
+
+def sum_tolerance(entries: Any) -> Any:
+    """How far from 1 so many probabilities may sum: each may have been printed to six decimals."""
+    return 5.0001e-7 * np.clip(entries, 2, 200)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from scipy import sparse
 from lpmdp import features
 from lpmdp._arguments.checks import as_count, as_generator, as_number
 from lpmdp._arguments.limits import check_size
-from lpmdp._model_data import Labels, ModelData, from_rows
+from lpmdp._labels import Labels
+from lpmdp._model_data import ModelData, from_rows
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP, model_from_data
 from lpmdp.problem import Problem

@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from lpmdp._alignment import feature_rows, padded
 from lpmdp._arguments.checks import as_count, as_features, as_generator, as_number, as_positive, require
 from lpmdp._arguments.limits import check_size
+from lpmdp._frames import in_model_order
 from lpmdp._numerics.matrices import dense
 from lpmdp._numerics.span import Span
 from lpmdp.errors import InputError, library_failures
@@ -131,10 +133,12 @@ def aggregation(mdp: MDP, groups: int | ArrayLike) -> Matrix:
         The features, with one row per state-action pair.
     """
     require("mdp", mdp, MDP)
+    groups = in_model_order(mdp.space, "groups", groups)[0]
     if np.ndim(groups) == 0:
         labels = np.arange(mdp.n_states) * min(as_count("groups", groups), mdp.n_states) // mdp.n_states
-    elif np.shape(groups) == (mdp.n_states,):
+    elif np.shape(groups) in ((mdp.n_states,), (mdp.n_states - mdp.space.has_end,)):
         labels = np.unique(groups, return_inverse=True)[1]
+        labels = np.append(labels, labels.max() + 1)  # for an end state that was left out
     else:
         raise InputError(f"groups must be a count or {mdp.n_states} labels, but has shape {np.shape(groups)}")
     cells = labels[mdp.pair_states] * mdp.n_actions + mdp.pair_actions
@@ -156,7 +160,9 @@ def per_action(mdp: MDP, state_features: MatrixLike) -> Matrix:
     sparse array
         The features, with one row per state-action pair.
     """
-    table = sparse.csr_array(as_features(state_features, require("mdp", mdp, MDP).n_states))
+    given = feature_rows(require("mdp", mdp, MDP), "state_features", state_features)[0]
+    given = padded(given, mdp.n_states) if given.shape[0] == mdp.n_states - mdp.space.has_end else given
+    table = sparse.csr_array(as_features(given, mdp.n_states))
     check_size("array entries", np.diff(table.indptr) @ mdp.action_counts, "features")
     rows, width = table[mdp.pair_states], table.shape[1]
     columns = rows.indices + np.repeat(mdp.pair_actions * width, np.diff(rows.indptr))

@@ -14,13 +14,14 @@ from scipy import sparse
 
 from lpmdp._arguments.checks import as_discount, as_distribution, as_floats, frozen
 from lpmdp._arguments.limits import check_size
-from lpmdp._model_data import Labels, ModelData, group_means
+from lpmdp._frames import Space, as_start, by_state
+from lpmdp._labels import Labels, as_labels
+from lpmdp._model_data import END_LABEL, ModelData, group_means, sum_tolerance
 from lpmdp._numerics.matrices import EPS, dense, fastest_form, sup
 from lpmdp.errors import InputError
 from lpmdp.io.formats.arrays import from_arrays, from_quantecon
 from lpmdp.typing import Array, Indices, Matrix, MatrixLike
 
-ROW_SUM_TOLERANCE = 1e-6
 _LARGEST_VALUE = 1e150  # squares of values must stay finite
 
 
@@ -35,21 +36,23 @@ class MDP:
     ----------
     transitions : array_like, sparse array or sequence of matrices
         The transition probabilities: an array with three axes in the stated `layout`, a matrix (S*A, S) whose
-        row s*A + a is for that pair, or a list with one sparse matrix (S, S) per action. Rows within 1e-6 of
-        summing to 1 are renormalised.
+        row s*A + a is for that pair, a list with one matrix (S, S) per action, or a table (S, A) of integers
+        that are next states. Nested lists may give some states fewer actions. A row whose sum is 1 but for
+        rounding to six decimals is renormalised, and a state whose rows are all 0 ends the episode.
     rewards : array_like, sparse array or sequence of matrices
         An array (S, A) or (S*A,) by pair, (S,) by state, or shaped like `transitions`. A reward of -inf marks
         an unavailable action, whose transitions are ignored.
     discount : float
         The discount factor, in [0, 1).
-    layout : str, default "sas"
-        The axes of a three-dimensional array: "sas" (state, action, next state), "ass" or "ssa".
+    layout : str, optional
+        The axes of a three-dimensional array: "sas" (state, action, next state), which is the default, "ass"
+        or "ssa". "next" is for a table of next states.
     state_labels : sequence, optional
         Distinct names for the states, used in all output. By default they are numbered from 0.
     action_labels : sequence, optional
         The same for the actions.
-    start : array_like, optional
-        The start distribution over the states. None is uniform.
+    start : array_like or int or str, optional
+        The start distribution over the states, or the number or label of one state. None is uniform.
     coordinates : array_like, optional
         One row per state, for polynomial, radial and Fourier features.
 
@@ -104,15 +107,15 @@ class MDP:
         rewards: MatrixLike | Sequence[MatrixLike],
         discount: float,
         *,
-        layout: str = "sas",
+        layout: str | None = None,
         state_labels: Labels | None = None,
         action_labels: Labels | None = None,
         start: ArrayLike | None = None,
         coordinates: ArrayLike | None = None,
     ) -> None:
         discount = as_discount(discount)
-        data = replace(from_arrays(transitions, rewards, layout), start=start, coordinates=coordinates)
-        self._adopt(replace(data, state_labels=state_labels, action_labels=action_labels), discount)
+        data = from_arrays(transitions, rewards, layout, state_labels, action_labels)
+        self._adopt(replace(data, start=start, coordinates=coordinates), discount)
 
     @classmethod
     def from_quantecon(cls, program: object, discount: float | None = None) -> MDP:
@@ -142,7 +145,7 @@ class MDP:
         Parameters
         ----------
         env : object
-            The environment, or its id, such as "FrozenLake-v1".
+            The environment, its id, such as "FrozenLake-v1", or its table `P`.
         discount : float
             The discount factor, in [0, 1).
 
@@ -178,9 +181,13 @@ class MDP:
         path : str or Path
             The file, whose name ends in .npz or .csv.
         """
-        from lpmdp.io.formats.files import write_model
+        from lpmdp.io.formats.model_table import write_transitions
+        from lpmdp.io.formats.npz import write_npz
 
-        write_model(model_data(self), Path(path))
+        writers = {".npz": write_npz, ".csv": write_transitions}
+        if (suffix := Path(path).suffix.lower()) not in writers:
+            raise InputError(f"{path}: a model is saved as {' or '.join(writers)}")
+        writers[suffix](model_data(self), Path(path))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return model_from_data, (model_data(self),)  # a copy must be read-only too
@@ -229,6 +236,16 @@ class MDP:
     def action_counts(self) -> Indices:
         """The number of available actions in each state."""
         return frozen(np.diff(self.first_pairs))
+
+    @property
+    def space(self) -> Space:
+        """The labels and pairs, to which users' labelled data are matched."""
+        last, label = slice(self.first_pairs[-2], None), self.state_labels[-1]
+        has_end = self.n_states > 1 and isinstance(label, str) and label.rstrip("_") == END_LABEL
+        if has_end:
+            stays = self.successors.indices[self.successors.indptr[last.start] :] == self.n_states - 1
+            has_end = bool(stays.all() and not self.rewards[last].any())
+        return Space(self.state_labels, self.action_labels, self.pair_states, self.pair_actions, has_end)
 
     def table(self, by_pair: ArrayLike, fill: float = -np.inf) -> Array:
         """Arrange a vector over the pairs as a table of states by actions.
@@ -295,16 +312,19 @@ class MDP:
             pair_states=data.pair_states.astype(np.intp, copy=False),
             pair_actions=data.pair_actions.astype(np.intp, copy=False),
             first_pairs=np.concatenate([[0], np.cumsum(counts)]),
-            state_labels=_labels("state_labels", data.state_labels, n_states),
-            action_labels=_labels("action_labels", data.action_labels, data.n_actions),
-            start=as_distribution("start", data.start, n_states),
-            coordinates=_coordinates(data.coordinates, n_states),
+            state_labels=as_labels("state_labels", data.state_labels, n_states),
+            action_labels=as_labels("action_labels", data.action_labels, data.n_actions),
             is_dense=data.dense,
         )
         if counts.min() == 0:
             raise InputError(f"state {self.state_labels[int(counts.argmin())]} has no available action")
         self._adopt_transitions(data.successors)
         self._adopt_rewards(data.rewards, data.transition_rewards)
+        space = self.space
+        self._set(
+            start=as_distribution("start", as_start(space, data.start), n_states),
+            coordinates=_coordinates(by_state(space, "coordinates", data.coordinates, np.nan), n_states),
+        )
 
     def _adopt_transitions(self, matrix: Matrix) -> None:
         entries = matrix.data
@@ -314,8 +334,8 @@ class MDP:
             place = f"{self.pair_name(pair)}, next state {self.state_labels[matrix.indices[at]]}"
             raise InputError(f"{place}: the probability is {entries[at]}; it must be between 0 and 1")
         excess = _row_excess(matrix)
-        if sup(excess) > ROW_SUM_TOLERANCE:
-            pair = int(np.argmax(np.abs(excess) > ROW_SUM_TOLERANCE))
+        if sup(excess) > 2 * EPS and (wrong := np.abs(excess) > sum_tolerance(np.diff(matrix.indptr))).any():
+            pair = int(wrong.argmax())
             hint = "; mark an unavailable action with a reward of -inf" if excess[pair] == -1 else ""
             total = f"{1 + excess[pair]:.9g}"
             raise InputError(f"{self.pair_name(pair)}: the probabilities sum to {total}, not 1{hint}")
@@ -379,17 +399,6 @@ def _row_excess(matrix: Matrix) -> Array:
         for part in (coarse, matrix.data - coarse)
     )
     return np.asarray((high - 1) + low)
-
-
-def _labels(name: str, labels: Labels | None, count: int) -> Labels:
-    if labels is None or (isinstance(labels, range) and labels == range(count)):
-        return range(count)
-    listed = labels.tolist() if isinstance(labels, np.ndarray) else labels
-    result = tuple(label.item() if isinstance(label, np.generic) else label for label in listed)
-    if len(result) != count or len(set(map(str, result))) != count:
-        distinct = len(set(map(str, result)))
-        raise InputError(f"{name} must be {count} distinct names, not {len(result)} with {distinct} distinct")
-    return range(count) if result == tuple(range(count)) else result
 
 
 def _coordinates(value: Any, n_states: int) -> Array | None:

@@ -12,9 +12,12 @@ from lpmdp._arguments.checks import as_choice, as_floats, as_temperature, requir
 from lpmdp._bellman.backups import greedy_pairs, reduce_actions, values_and_policy
 from lpmdp._bellman.fixed_point import fixed_point
 from lpmdp._bellman.optimality import optimality_operator, preferences
+from lpmdp._frames import Place, in_model_order, is_labelled
+from lpmdp._labels import find_labels
+from lpmdp._model_data import sum_tolerance
 from lpmdp.errors import InputError
-from lpmdp.mdp import MDP, ROW_SUM_TOLERANCE
-from lpmdp.typing import Array, Indices
+from lpmdp.mdp import MDP
+from lpmdp.typing import Array, Indices, Mask
 
 NAMED_POLICIES = "uniform", "optimal"
 
@@ -65,10 +68,81 @@ def boltzmann_policy(mdp: MDP, q: ArrayLike, temperature: float) -> Array:
     )
 
 
-def as_policy(mdp: MDP, policy: Any, temperature: float = 0.0) -> Array:
+def _is_finished(mdp: MDP) -> Mask:
+    """By state: whether no action matters there, because each pays 0 and leads to where nothing is paid."""
+    unpaid = reduce_actions(mdp, np.add, np.abs(mdp.rewards)) == 0
+    entries = mdp.successors.tocoo()
+    sources = mdp.pair_states[entries.row]
+    absorbs = unpaid & (np.bincount(sources, sources != entries.col, mdp.n_states) == 0)
+    return np.asarray(unpaid & (np.bincount(sources, ~absorbs[entries.col], mdp.n_states) == 0))
+
+
+def _chosen_actions(mdp: MDP, values: Any, are_labels: bool) -> Array:
+    """The position of the action in each state, or NaN where none is given."""
+    cells = np.asarray(values)
+    if cells.dtype.kind in "biuf" and not (are_labels and mdp.action_labels != range(mdp.n_actions)):
+        return cells.astype(float)
+    given = np.array([cell is not None and cell == cell for cell in cells.tolist()])
+    found = np.where(given, find_labels(cells.tolist(), mdp.action_labels), np.nan)
+    is_text = np.array([isinstance(cell, str) for cell in cells.tolist()])
+    if is_text.any():
+        if (found < 0).any():
+            state = int(np.argmax(found < 0))
+            raise InputError(f"policy: state {mdp.state_labels[state]} has the unknown action {cells[state]}")
+        return found
+    numbers = as_floats("policy", cells)
+    if not are_labels or (found < 0).any():
+        return numbers
+    if np.isin(numbers[given], range(mdp.n_actions)).all() and (numbers != found)[given].any():
+        raise InputError(
+            "policy: its numbers may be labels or positions of actions; give a table of probabilities"
+        )
+    return found
+
+
+def _unscaled(mdp: MDP, policy: Any, place: Place | None) -> Array:
+    """Probabilities by pair as they were given, and 0 where none was."""
+    values, kind = in_model_order(mdp.space, "policy", policy, fill=np.nan, place=place)
+    is_listed = isinstance(values, list | tuple) and any(isinstance(entry, str) for entry in values)
+    has_text = is_listed or (
+        isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "OU"
+    )
+    array = np.array(values, dtype=object) if has_text else as_floats("policy", values)
+    rows = [mdp.n_states, mdp.n_states - mdp.space.has_end]
+    if array.ndim == 1 and len(array) in rows and kind != "pair":
+        # Where a vector by pair is as long, probabilities are floats and actions are integers.
+        is_float = np.asarray(values).dtype.kind == "f" and kind is None
+        could_be_pairs = is_float and len(array) in [mdp.first_pairs[count] for count in rows]
+        if not (could_be_pairs and ((array == 1).all() or (array % 1).any())):
+            actions = _chosen_actions(mdp, array if has_text else values, is_labelled(policy))
+            states = np.flatnonzero(~np.isnan(actions))
+            if (broken := np.isinf(actions[states]) | (actions[states] != np.round(actions[states]))).any():
+                state = states[broken.argmax()]
+                raise InputError(
+                    f"policy: state {mdp.state_labels[state]} has action {actions[state]}, not a whole number"
+                )
+            result: Array = np.zeros(mdp.n_pairs)
+            result[mdp.pair_index(states, actions[states].clip(-(2**53), 2**53).astype(np.int64))] = 1.0
+            return result
+    if array.shape not in [
+        shape for count in rows for shape in ((count, mdp.n_actions), (mdp.first_pairs[count],))
+    ]:
+        forms = f"({mdp.n_states}, {mdp.n_actions}) probabilities or {mdp.n_states} actions"
+        end = ", with or without the added end state" * mdp.space.has_end
+        raise InputError(f"policy must be {forms}{end}, but has shape {array.shape}")
+    array = as_floats("policy", array)
+    array = np.nan_to_num(array, posinf=np.inf, neginf=-np.inf) if is_labelled(policy) else array
+    return as_pair_vector(mdp, "policy", array)
+
+
+def as_policy(
+    mdp: MDP, policy: Any, temperature: float = 0.0, ends: Mask | None = None, place: Place | None = None
+) -> Array:
     """The probability of each pair, from probabilities (S, A) or by pair, actions by state, or a name.
 
-    None is "uniform". "optimal" is the optimal policy of `mdp` at the given temperature.
+    None is "uniform". "optimal" is the optimal policy of `mdp` at the given temperature. The policy may
+    leave out states that have one action or end the episode, and is uniform there. A model that has no
+    dynamics, such as that of a log, needs to be told its `ends`.
     """
     require("mdp", mdp, MDP)
     if policy is None or isinstance(policy, str):
@@ -76,24 +150,19 @@ def as_policy(mdp: MDP, policy: Any, temperature: float = 0.0) -> Array:
             return np.asarray(1 / mdp.action_counts[mdp.pair_states])
         optimum = fixed_point(mdp, optimality_operator(mdp, temperature), None)
         return values_and_policy(mdp, preferences(mdp, temperature, optimum.q, optimum.v), temperature)[1]
-    array = as_floats("policy", policy)
-    # With one action per state the two vector forms have one length; probabilities are then all 1.0.
-    by_pair = mdp.n_pairs == mdp.n_states and np.asarray(policy).dtype.kind == "f" and (array == 1).all()
-    if array.shape == (mdp.n_states,) and not by_pair:
-        if not (whole := np.isfinite(array) & (array == np.round(array))).all():
-            state = mdp.state_labels[int(whole.argmin())]
-            raise InputError(f"policy: state {state} has action {array[whole.argmin()]}, not a whole number")
-        result: Array = np.zeros(mdp.n_pairs)
-        result[mdp.pair_index(np.arange(mdp.n_states), array.clip(-(2**53), 2**53).astype(np.int64))] = 1.0
-        return result
-    if array.shape not in ((mdp.n_states, mdp.n_actions), (mdp.n_pairs,)):
-        forms = f"({mdp.n_states}, {mdp.n_actions}) probabilities or {mdp.n_states} actions"
-        raise InputError(f"policy must be {forms}, but has shape {array.shape}")
-    result = as_pair_vector(mdp, "policy", array)
+    result = _unscaled(mdp, policy, place)
     if result.min() < 0:
         raise InputError(f"policy: {mdp.pair_name(int(result.argmin()))} has probability {result.min()}")
     totals = reduce_actions(mdp, np.add, result)
-    if abs(totals[worst := int(np.abs(totals - 1).argmax())] - 1) > ROW_SUM_TOLERANCE:
-        place = f"policy: in state {mdp.state_labels[worst]}"
-        raise InputError(f"{place} the available actions' probabilities sum to {totals[worst]:.9g}, not 1")
+    if (free := totals == 0).any():
+        finished = _is_finished(mdp) if ends is None else ends
+        # A model in which nothing is ever paid says nothing about where episodes end.
+        finished = finished & (ends is not None or mdp.rewards.any())
+        finished[-1] |= mdp.space.has_end
+        free &= finished | ((mdp.action_counts == 1) & is_labelled(policy))
+        result = np.where(free[mdp.pair_states], as_policy(mdp, None), result)
+        totals = np.where(free, 1.0, totals)
+    if (wrong := np.abs(totals - 1) > sum_tolerance(mdp.action_counts)).any():
+        where = f"policy: in state {mdp.state_labels[int(wrong.argmax())]}"
+        raise InputError(f"{where} the available actions' probabilities sum to {totals[wrong][0]:.9g}, not 1")
     return np.asarray(result / totals[mdp.pair_states])

@@ -1,6 +1,7 @@
 """The types of the arrays, policies and seeds that lpmdp takes and returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -11,9 +12,8 @@ Array: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 
-if (
-    TYPE_CHECKING
-):  # the code tells the two kinds of matrix apart at run time, which a type checker cannot follow
+# The code tells the two kinds of matrix apart at run time, which a type checker cannot follow.
+if TYPE_CHECKING:
     Matrix: TypeAlias = Any
 else:
     Matrix = Array | sparse.csr_array
@@ -23,6 +23,15 @@ PolicyName: TypeAlias = Literal["uniform", "optimal"]
 PolicyLike: TypeAlias = ArrayLike | PolicyName  # probabilities (S, A), or one action per state
 Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator
 Schedule: TypeAlias = Callable[[int], float]  # from the number of an iteration to its step size
+
+
+class DataFrame(Protocol):
+    """A table with named columns, such as a pandas DataFrame."""
+
+    columns: Any
+
+
+TableSource: TypeAlias = str | PathLike[str] | DataFrame | Mapping[str, ArrayLike]
 
 
 class Regressor(Protocol):

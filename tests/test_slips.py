@@ -32,4 +32,4 @@ def test_costs_and_mistyped_states_are_pointed_out(tmp_path, caplog):
         load(path, 0.9)
     path.write_text("state,action,next,prob,reward,Cost\nok,run,okk,1,3,1\n")
     load(path, 0.9)
-    assert ("'okk'" in caplog.text, "cost is ignored" in caplog.text) == (True, True)
+    assert ("'okk'" in caplog.text, "ignored: 'Cost'" in caplog.text) == (True, True)

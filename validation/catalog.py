@@ -83,7 +83,11 @@ def model_parameters(name: str) -> dict[str, Any]:
 
 
 def build_model(
-    spec: str, discount: float | None = None, seed: Seed = 0, layout: str = "sas", outcome: str | None = None
+    spec: str,
+    discount: float | None = None,
+    seed: Seed = 0,
+    layout: str | None = None,
+    outcome: str | None = None,
 ) -> CatalogModel:
     """An example such as "garnet:100,4,5", a Gymnasium environment "gym:ID", or a file."""
     name, values = parse_spec("model", spec, MODELS)

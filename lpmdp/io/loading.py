@@ -2,34 +2,31 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from lpmdp._alignment import as_pair_vector, pair_weights
-from lpmdp._arguments.checks import as_discount, as_features, as_path, as_vector, as_weights
-from lpmdp._model_data import Labels
+from lpmdp._alignment import as_pair_vector, feature_rows, fit_rows, padded, pair_weights
+from lpmdp._arguments.checks import as_discount, as_features, as_path, as_vector, as_weights, require
+from lpmdp._frames import Place, without_labels
+from lpmdp._model_data import ModelData
 from lpmdp._numerics.matrices import dense
 from lpmdp.errors import InputError
 from lpmdp.features import per_action
-from lpmdp.io.formats.cells import column_key, label_key
-from lpmdp.io.formats.delimited import Records, read_grid
+from lpmdp.io.formats import columns
+from lpmdp.io.formats.grids import read_grid
 from lpmdp.io.formats.gym import from_gymnasium
 from lpmdp.io.formats.model_table import read_transitions
-from lpmdp.io.formats.npz import read_matrix, read_npz
+from lpmdp.io.formats.npz import own_model, read_arrays, user_model
+from lpmdp.io.formats.tables import ARCHIVES, header_names, source_name
 from lpmdp.mdp import MDP, model_from_data
-from lpmdp.typing import Array, Indices, Matrix
-
-# No one-letter headers here: a feature may well be called s or a.
-_LABEL_COLUMNS = {"state": ("idstate", "idstatefrom", "state_id"), "action": ("idaction", "action_id")}
-_ROW_NUMBERS = re.compile(r"index|id|unnamed0")
+from lpmdp.typing import Array, Matrix, TableSource
 
 
 @contextmanager
-def _about(path: str | Path) -> Iterator[None]:
+def about(path: str | Path) -> Iterator[None]:
     """Put the file's name before the message of a check that does not know it."""
     try:
         yield
@@ -40,18 +37,26 @@ def _about(path: str | Path) -> Iterator[None]:
 
 
 def load(
-    path: str | Path, discount: float | None = None, *, layout: str = "sas", outcome: int | str | None = None
+    path: TableSource,
+    discount: float | None = None,
+    *,
+    layout: str | None = None,
+    outcome: int | str | None = None,
 ) -> MDP:
-    """Read a model from a transition table, a .npz file or "gym:ID".
+    """Read a model from a transition table, from the arrays P and R, or from "gym:ID".
+
+    A transition table has the columns state, action, next_state, probability and reward. Columns that are
+    not used are named in a warning of the logger "lpmdp".
 
     Parameters
     ----------
-    path : str or Path
-        The file, or "gym:" and the id of an environment.
+    path : str or Path or DataFrame or dict
+        A CSV file, which may be compressed, an .xlsx, Parquet, .npz or .mat file, a DataFrame, a dictionary
+        of arrays, or "gym:" and the id of an environment.
     discount : float, optional
         The discount factor. None takes the file's own.
-    layout : str, default "sas"
-        The axes of the array P in a file: "sas" (state, action, next state), "ass" or "ssa".
+    layout : str, optional
+        The axes of the array P, as in `MDP`. The default is "sas", and in a .mat file "ssa".
     outcome : int or str, optional
         Which model to take from a table with an idoutcome column.
 
@@ -61,95 +66,28 @@ def load(
         The model.
     """
     discount = None if discount is None else as_discount(discount)
-    name, file = str(path), as_path(path)
-    is_gym, is_archive = name.startswith("gym:"), file.suffix.lower() == ".npz"
-    with _about(name if is_gym else file):
-        if outcome is not None and (is_gym or is_archive):
-            raise InputError("outcome is only for tables with an idoutcome column")
-        if is_gym:
-            return model_from_data(from_gymnasium(name.removeprefix("gym:")), discount)
-        if file.suffix.lower() in (".npy", ".xlsx", ".xls", ".ods", ".mat", ".pkl", ".json"):
-            raise InputError("a model file is a CSV table, or a .npz file with the arrays P and R")
-        data = read_npz(file, layout) if is_archive else read_transitions(file, outcome)
-        return model_from_data(data, discount)
+    with about(name := source_name(path)):
+        return model_from_data(_read_model(path, name, layout, outcome), discount)
 
 
-def label_positions(table: Records, name: str, known: Labels) -> Indices:
-    """Where each row's label is among the model's: as spelled, or else in another spelling."""
-    labels, (codes,) = table.labels(name, exact=True)
-    exact = {str(label): at for at, label in enumerate(known)}
-    loose: dict[int | str, int] = {}
-    if any(str(label) not in exact for label in labels):
-        for at, label in enumerate(known):
-            key = label_key(label)
-            loose[key] = -1 if key in loose else at
-    found = np.array([exact.get(str(label), loose.get(label_key(label), -1)) for label in labels])[codes]
-    table.refuse(name, found < 0, f"the model has no such {name}")
-    return np.asarray(found)
-
-
-def _model_order(table: Records, mdp: MDP) -> Indices:
-    """For each pair of the model, or each state if the table has no actions, the row that gives it."""
-    keys, wanted = label_positions(table, "state", mdp.state_labels), np.arange(mdp.n_states)
-    if "action" in table:
-        keys = keys * mdp.n_actions + label_positions(table, "action", mdp.action_labels)
-        wanted = mdp.pair_states * mdp.n_actions + mdp.pair_actions
-    listed, rows = np.unique(keys, return_index=True)
-    table.refuse("state", ~np.isin(np.arange(len(keys)), rows), "an earlier row has the same labels")
-    if not (present := np.isin(wanted, listed)).all():
-        at = int(present.argmin())
-        missing = mdp.pair_name(at) if "action" in table else f"state {mdp.state_labels[at]}"
-        raise InputError(f"there is no row for {missing}")
-    return np.asarray(rows[np.searchsorted(listed, wanted)])
-
-
-def _counts_rows(table: Records, name: str) -> bool:
-    """Whether a column only numbers the rows, as a saved index does."""
-    if len(table.names) == 1 or not _ROW_NUMBERS.fullmatch(column_key(name)) or name != table.names[0]:
-        return False
-    numbers = table.numbers(name)
-    table.refuse(name, numbers != numbers[0] + np.arange(len(numbers)), "row numbers must count up by 1")
-    return True
-
-
-def _read_numbers(path: Path, mdp: MDP | None, vector: bool) -> tuple[Matrix, bool | None]:
-    """A file's numbers, and whether its labels say that they go by state; None if it has no labels."""
-    if path.suffix.lower() in (".npy", ".npz"):
-        return read_matrix(path), None
-    table = read_grid(path, _LABEL_COLUMNS, vector)
-    names = [name for name in table.names if name not in _LABEL_COLUMNS and not _counts_rows(table, name)]
-    if not names:
-        raise InputError("there is no column of numbers beside the labels")
-    if vector and mdp is not None and "action" not in table:  # a column per action, headed by its label
-        headed = {label_key(name): name for name in names}
-        if len(ordered := [headed.get(label_key(label), "") for label in mdp.action_labels]) == len(names):
-            names = ordered if sorted(ordered) == sorted(names) else names
-    values = np.column_stack([table.numbers(name) for name in names])
-    if "action" in table and "state" not in table:
-        raise InputError("a column of actions needs a column of states")
-    for name in set(_LABEL_COLUMNS) & set(table.names):
-        table.labels(name)  # refuses a row without labels, such as one of totals
-    if mdp is None or "state" not in table:
-        return values, None
-    return values[_model_order(table, mdp)], "action" not in table
-
-
-def _fit_rows(values: Matrix, mdp: MDP, by_state: bool | None) -> tuple[Matrix, bool]:
-    """Rows for the available pairs or for the states, and which of the two they are."""
-    rows, grid = values.shape[0], mdp.n_states * mdp.n_actions
-    if by_state is not None or rows == mdp.n_pairs:
-        return values, bool(by_state)
-    if rows == mdp.n_states:
-        return values, True
-    if rows == grid:
-        return values[mdp.pair_states * mdp.n_actions + mdp.pair_actions], False
-    sizes = f"{mdp.n_pairs} available pairs and {mdp.n_states} states"
-    hint = "; is the first row a header of numbers?" if rows - 1 in (mdp.n_pairs, mdp.n_states) else ""
-    raise InputError(f"there are {rows} rows, but the model has {sizes}{hint}")
+def _read_model(source: Any, name: str, layout: str | None, outcome: int | str | None) -> ModelData:
+    is_archive = isinstance(source, str | os.PathLike) and Path(name).suffix.lower() in ARCHIVES
+    content = read_arrays(Path(name)) if is_archive else source
+    is_own, is_gym = is_archive and "lpmdp_format" in content, name.startswith("gym:")
+    is_arrays = isinstance(content, Mapping) and not {"state", "action"} <= header_names(
+        content, columns.PAIR
+    )
+    if not (is_own or is_gym or is_arrays):
+        return read_transitions(content, outcome, name)
+    if outcome is not None:
+        raise InputError("outcome is only for tables with an idoutcome column")
+    if is_gym:
+        return from_gymnasium(name.removeprefix("gym:"))
+    return own_model(Path(name), content) if is_own else user_model(name, content, layout)
 
 
 def load_features(path: str | Path, mdp: MDP | None = None) -> Matrix:
-    """Read features from a CSV, .npy or sparse .npz file.
+    """Read features from a table, or from a .npy, .mat or sparse .npz file.
 
     Parameters
     ----------
@@ -164,14 +102,17 @@ def load_features(path: str | Path, mdp: MDP | None = None) -> Matrix:
     ndarray or sparse array
         The features. Sparse ones stay sparse.
     """
-    with _about(file := as_path(path)):
-        values, by_state = _read_numbers(file, mdp, vector=False)
+
+    def convert(values: Any, place: Place | None) -> Matrix:
         if mdp is None:
-            return as_features(values)
-        if values.ndim == 3 and values.shape[:2] == (mdp.n_states, mdp.n_actions):
-            values = values[mdp.pair_states, mdp.pair_actions]
-        values, by_state = _fit_rows(as_features(values), mdp, by_state)
-        return per_action(mdp, values) if by_state else values
+            return as_features(without_labels(str(path), values))
+        matrix, kind = fit_rows(
+            mdp, str(path), *feature_rows(require("mdp", mdp, MDP), str(path), values, place)
+        )
+        return per_action(mdp, matrix) if kind == "state" else padded(matrix, mdp.n_pairs)
+
+    with about(file := as_path(path)):
+        return read_grid(file, convert)
 
 
 def load_weights(path: str | Path, mdp: MDP | None = None) -> Array:
@@ -190,29 +131,40 @@ def load_weights(path: str | Path, mdp: MDP | None = None) -> Array:
     ndarray
         The weights.
     """
-    with _about(file := as_path(path)):
-        values, by_state = _read_numbers(file, mdp, vector=True)
-        values = dense(values)
-        if mdp is not None and by_state is not False and values.shape == (mdp.n_states, mdp.n_actions):
-            values, by_state = as_pair_vector(mdp, "weights", values), False
-        weights = as_vector("weights", values)
-        if mdp is None:
-            return as_weights(weights, len(weights))
-        return pair_weights(mdp, _fit_rows(weights, mdp, by_state)[0])
+
+    def convert(values: Any, place: Place | None) -> Array:
+        if mdp is not None:
+            return pair_weights(require("mdp", mdp, MDP), values, str(path), place)
+        weights = as_vector("weights", dense(without_labels(str(path), values)))
+        return as_weights(weights, len(weights))
+
+    with about(file := as_path(path)):
+        return read_grid(file, convert)
 
 
-def load_vector(path: str | Path) -> Array:
+def load_vector(path: str | Path, mdp: MDP | None = None, *, length: int | None = None) -> Array:
     """Read the numbers in one column or one row of a table, or in a .npy file.
 
     Parameters
     ----------
     path : str or Path
         The file.
+    mdp : MDP, optional
+        The model, for a vector over its pairs. Labels then put the rows in the model's order, and the file
+        may hold a table of states by actions.
+    length : int, optional
+        How many numbers are expected. This settles whether a first line "0" is a header.
 
     Returns
     -------
     ndarray
         The numbers.
     """
-    with _about(file := as_path(path)):
-        return as_vector("the content", dense(_read_numbers(file, None, vector=True)[0]))
+
+    def convert(values: Any, place: Place | None) -> Array:
+        if mdp is not None:
+            return as_pair_vector(require("mdp", mdp, MDP), str(path), values, place=place)
+        return as_vector("the content", dense(without_labels(str(path), values)), length)
+
+    with about(file := as_path(path)):
+        return read_grid(file, convert)

@@ -1,31 +1,42 @@
-"""The user's logged transitions, and policies to evaluate on them, from CSV files."""
+"""The user's logged transitions, and policies to evaluate on them."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from lpmdp._model_data import END_LABEL, with_end_label
-from lpmdp.io.formats.delimited import PAIR_COLUMNS, Records, read_table
-from lpmdp.io.formats.log_table import OPTIONAL, coded, read_log, sample_rows
-from lpmdp.io.loading import label_positions
+from lpmdp._arguments.checks import as_path, require
+from lpmdp._frames import Place
+from lpmdp.io.formats import columns
+from lpmdp.io.formats.grids import read_grid
+from lpmdp.io.formats.log_table import Log, coded, read_log, sample_rows
+from lpmdp.io.formats.records import Records
+from lpmdp.io.formats.tables import header_names, read_table
+from lpmdp.io.loading import about
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
 from lpmdp.sampling.samples import Transitions
-from lpmdp.typing import Array, Indices, Mask
+from lpmdp.typing import Array, Indices, Mask, TableSource
 
 
 def load_transitions(
-    path: str | Path, like: MDP | None = None, *, match_case: bool | None = None
+    path: TableSource, like: MDP | None = None, *, match_case: bool | None = None
 ) -> Transitions:
     """Read a log from a table with the columns state, action, reward and next_state.
 
+    A column such as `terminated` or `done` marks the ends of episodes. Without a column of next states,
+    each row leads to the state of the next. Columns that are not used are named in a warning of the logger
+    "lpmdp".
+
     Parameters
     ----------
-    path : str or Path
-        The file.
+    path : str or Path or DataFrame or dict
+        A CSV file, which may be compressed, an .xlsx, Parquet, .npz or .mat file, a DataFrame, or a
+        dictionary of arrays.
     like : MDP, optional
         The model whose labels and available pairs the log uses. None takes the pairs that occur.
     match_case : bool, optional
@@ -37,49 +48,40 @@ def load_transitions(
     Transitions
         The transitions.
     """
-    table = read_log(Path(path))
-    done = table.flags("terminal") if "terminal" in table else None
-    data = _without_model(table, done, match_case) if like is None else _with_model(table, done, like)
-    if done is not None:  # a state in which the log merely stops is unknown, not an end
-        finished = np.bincount(data.next_states[done], minlength=data.space.n_states) > 0
-        data = replace(data, ends=finished & ~_goes_on(data.states, data.next_states, done, len(finished)))
-    rows = sample_rows(table, data.pairs)
+    log = read_log(path)
+    data = _without_model(log, match_case) if like is None else _with_model(log, require("like", like, MDP))
+    rows = sample_rows(log.table, data.pairs)
     return replace(
         data, pairs=data.pairs[rows], rewards=data.rewards[rows], next_states=data.next_states[rows]
     )
 
 
-def _goes_on(states: Indices, next_states: Indices, done: Mask, n_states: int) -> Mask:
-    """By state: whether some episode went on from it."""
-    return np.bincount(np.concatenate([states, next_states[~done]]), minlength=n_states) > 0
+def _without_model(log: Log, match_case: bool | None) -> Transitions:
+    names, (states, next_states) = coded(log.table, ("state", "next_state"), match_case)
+    moves, (actions,) = coded(log.table, ("action",), match_case)
+    samples = states, actions, log.table.numbers("reward"), next_states
+    return Transitions.from_arrays(*samples, done=log.done, state_labels=names, action_labels=moves)
 
 
-def _without_model(table: Records, done: Mask | None, match_case: bool | None) -> Transitions:
-    names, (states, next_states) = coded(table, ("state", "next_state"), match_case)
-    moves, (actions,) = coded(table, ("action",), match_case)
-    # Where other episodes go on from the last state of one, that episode ends in a state of its own.
-    if (
-        done is not None
-        and (ending := done & _goes_on(states, next_states, done, len(names))[next_states]).any()
-    ):
-        next_states, names = np.where(ending, len(names), next_states), with_end_label(names)
-    columns = states, actions, table.numbers("reward"), next_states
-    return Transitions.from_arrays(*columns, state_labels=names, action_labels=moves)
-
-
-def _with_model(table: Records, done: Mask | None, like: MDP) -> Transitions:
-    states, next_states = (
-        label_positions(table, name, like.state_labels) for name in ("state", "next_state")
-    )
+def _with_model(log: Log, like: MDP) -> Transitions:
+    table = log.table
+    states, next_states = (table.positions(name, like.state_labels) for name in ("state", "next_state"))
     actions = _allowed_actions(table, states, like)
-    if done is not None and like.state_labels[-1] == END_LABEL:  # the model's reader moved its endings there
-        moved = done & (like.successors[like.pair_index(states, actions), next_states] == 0)
-        next_states = np.where(moved, like.n_states - 1, next_states)
-    return Transitions.from_arrays(states, actions, table.numbers("reward"), next_states, like=like)
+    if log.lacks_next.any():  # the model must say where such a step leads
+        absorbs = (
+            np.bincount(like.pair_states, like.successors[np.arange(like.n_pairs), like.pair_states] < 1) == 0
+        )
+        endings = like.successors[like.pair_index(states, actions)] @ sparse.diags_array(absorbs, dtype=float)
+        rule = "the step has no next state, and in the model it does not lead to exactly one end"
+        table.refuse("action", log.lacks_next & ((endings > 0).sum(axis=1) != 1), rule)
+        next_states = np.where(log.lacks_next, endings.argmax(axis=1), next_states)
+    return Transitions.from_arrays(
+        states, actions, table.numbers("reward"), next_states, done=log.done, like=like
+    )
 
 
 def _allowed_actions(table: Records, states: Indices, mdp: MDP) -> Indices:
-    actions = label_positions(table, "action", mdp.action_labels)
+    actions = table.positions("action", mdp.action_labels)
     listed = np.isin(states * mdp.n_actions + actions, mdp.pair_states * mdp.n_actions + mdp.pair_actions)
     table.refuse("action", ~listed, "the model does not allow it in that state")
     return actions
@@ -87,6 +89,8 @@ def _allowed_actions(table: Records, states: Indices, mdp: MDP) -> Indices:
 
 def load_policy(path: str | Path, mdp: MDP, ends: Mask | None = None) -> Array:
     """Read a policy from a table with the columns state, action and, if need be, probability.
+
+    The file may instead hold a table of states by actions.
 
     Parameters
     ----------
@@ -102,16 +106,30 @@ def load_policy(path: str | Path, mdp: MDP, ends: Mask | None = None) -> Array:
     ndarray
         Probabilities (S, A).
     """
-    table = read_table(
-        path, PAIR_COLUMNS, {"probability": OPTIONAL["probability"]}, labels=("state", "action")
-    )
-    states = label_positions(table, "state", mdp.state_labels)
-    pairs = mdp.pair_index(states, _allowed_actions(table, states, mdp))
-    probabilities = np.bincount(
-        pairs, table.numbers("probability") if "probability" in table else None, mdp.n_pairs
-    )
-    free = (mdp.action_counts == 1) | (False if ends is None else ends)
-    free[states] = False
-    return mdp.policy_table(
-        as_policy(mdp, mdp.policy_table(np.where(free[mdp.pair_states], as_policy(mdp, None), probabilities)))
-    )
+    import pandas as pd
+
+    def as_table(values: Any, place: Place | None = None) -> Array:
+        return mdp.policy_table(as_policy(mdp, values, ends=ends, place=place))
+
+    require("mdp", mdp, MDP)
+    with about(file := as_path(path)):
+        has_actions = file.suffix.lower() != ".npy" and "action" in header_names(file, columns.PAIR)
+        if not has_actions:
+            return read_grid(file, as_table)
+        # A saved pandas Series has its states under an empty header.
+        required = (
+            columns.PAIR if "state" in header_names(file, columns.PAIR) else columns.PAIR | {"state": [""]}
+        )
+        table = read_table(file, required, columns.PROBABILITY, ("state", "action")).select(
+            required | columns.PROBABILITY
+        )
+        states = table.positions("state", mdp.state_labels)
+        pairs = mdp.pair_index(states, _allowed_actions(table, states, mdp))
+        masses = np.bincount(
+            pairs, table.numbers("probability") if "probability" in table else None, mdp.n_pairs
+        )
+        labels = (
+            pd.Index(known, name=kind, tupleize_cols=False)
+            for kind, known in (("state", mdp.state_labels), ("action", mdp.action_labels))
+        )
+        return as_table(pd.DataFrame(mdp.table(masses, 0.0), *labels))

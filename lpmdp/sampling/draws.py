@@ -15,6 +15,7 @@ from scipy import sparse
 from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import as_count, as_distribution, as_number, require
 from lpmdp._arguments.limits import check_size
+from lpmdp._frames import is_labelled
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
@@ -48,7 +49,7 @@ def reward_width(mdp: MDP, noise: float = 0.0) -> float:
 
 def pair_distribution(mdp: MDP, distribution: Any) -> Array:
     """Probabilities by pair, from weights by pair or (S, A). None is uniform."""
-    weights = None if distribution is None else as_pair_vector(mdp, "distribution", distribution)
+    weights = None if distribution is None else as_pair_vector(mdp, "distribution", distribution, fill=0.0)
     return as_distribution("distribution", weights, mdp.n_pairs)
 
 
@@ -56,7 +57,17 @@ def as_policies(mdp: MDP, policies: Any) -> list[Array]:
     """A sequence of policies, each by pair."""
     advice = "policies must be a list of one or more policies, as in [policy]"
     policies = [policies] if isinstance(policies, str) else policies
-    if not isinstance(policies, Iterable) or not len(policies := list(policies)):
+    is_table = (
+        isinstance(policies, np.ndarray)
+        and policies.dtype.kind == "f"
+        and policies.shape == (mdp.n_states, mdp.n_actions)
+    )
+    if (
+        is_table
+        or is_labelled(policies)
+        or not isinstance(policies, Iterable)
+        or not len(policies := list(policies))
+    ):
         raise InputError(advice)
     try:
         return [as_policy(mdp, policy) for policy in policies]

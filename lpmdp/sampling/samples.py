@@ -12,7 +12,8 @@ from scipy import sparse
 
 from lpmdp._arguments.checks import as_vector, require
 from lpmdp._arguments.limits import check_size
-from lpmdp._model_data import Labels, ModelData, from_rows
+from lpmdp._labels import Labels, listed, notice, notice_ends
+from lpmdp._model_data import ModelData, from_rows, with_end_label
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP, model_data, model_from_data
 from lpmdp.typing import Array, Indices, Mask, Matrix
@@ -130,6 +131,7 @@ class Transitions:
         rewards: ArrayLike,
         next_states: ArrayLike,
         *,
+        done: ArrayLike | None = None,
         like: MDP | None = None,
         state_labels: Labels | None = None,
         action_labels: Labels | None = None,
@@ -146,9 +148,11 @@ class Transitions:
             The reward of each sample.
         next_states : array_like
             The next state of each sample.
+        done : array_like, optional
+            Whether the episode truly ends with each sample. A time limit is not an end.
         like : MDP, optional
-            The model whose labels and available pairs are used. None takes the pairs that occur, and a state
-            that is never left then ends the episode.
+            The model whose labels and available pairs are used. None takes the pairs that occur. Without
+            `done`, a state that is never left then ends the episode.
         state_labels : sequence, optional
             Names for the states.
         action_labels : sequence, optional
@@ -171,17 +175,38 @@ class Transitions:
         states = _positions("states", states, len(rewards), state_labels)
         actions = _positions("actions", actions, len(rewards), action_labels)
         next_states = _positions("next_states", next_states, len(rewards), state_labels)
+        flags = None if done is None else _positions("done", done, len(rewards), range(2)).astype(bool)
         if like is not None:
             space, ends = blank_model(model_data(like)), np.zeros(like.n_states, bool)
+            if flags is not None:
+                next_states = _ended_in_model(like, states, actions, next_states, flags)
         else:
-            state_labels = (
-                range(max(states.max(), next_states.max()) + 1) if state_labels is None else state_labels
-            )
+            if state_labels is None:
+                state_labels = range(max(states.max(), next_states.max()) + 1)
             action_labels = range(actions.max() + 1) if action_labels is None else action_labels
+            # Where other episodes go on from the last state of one, that episode ends in a state of its own.
+            if (
+                flags is not None
+                and (ending := flags & _goes_on(states, next_states, flags)[next_states]).any()
+            ):
+                next_states, state_labels = (
+                    np.where(ending, len(state_labels), next_states),
+                    with_end_label(state_labels),
+                )
             seen, taken = np.divmod(np.unique(states * len(action_labels) + actions), len(action_labels))
             ones = np.ones(len(seen))
             space = blank_model(from_rows(seen, taken, seen, ones, ones, state_labels, action_labels))
             ends = np.bincount(seen, minlength=space.n_states) == 0
+            if flags is None and ends.any():
+                notice_ends(
+                    "the log",
+                    space.state_labels,
+                    np.unique(next_states[ends[next_states]]),
+                    "that is never left",
+                )
+        if flags is not None:  # a state in which the log merely stops is unknown, not an end
+            ends = np.zeros(space.n_states, bool)
+            ends[next_states[flags & ~_goes_on(states, next_states, flags)[next_states]]] = True
         return cls(space, ends, space.pair_index(states, actions), rewards, next_states)
 
     @cached_property
@@ -227,6 +252,29 @@ def require_same_pairs(first: MDP, second: MDP, subject: str) -> None:
     if not all(np.array_equal(*layout) for layout in layouts):
         sizes = " and ".join(f"{m.n_states} states with {m.n_pairs} pairs" for m in (first, second))
         raise InputError(f"{subject} must have the same states and available actions; they have {sizes}")
+
+
+def _goes_on(states: Indices, next_states: Indices, done: Mask) -> Mask:
+    """By state: whether some episode went on from it."""
+    return np.bincount(np.concatenate([states, next_states[~done]]), minlength=next_states.max() + 1) > 0
+
+
+def _ended_in_model(
+    model: MDP, states: Indices, actions: Indices, next_states: Indices, done: Mask
+) -> Indices:
+    """The next states, where a model has moved the last steps of its episodes to its end state."""
+    if not done.any():
+        return next_states
+    if model.space.has_end:
+        pairs, end = model.pair_index(states, actions), np.full(len(states), model.n_states - 1)
+        is_impossible, can_end = model.successors[pairs, next_states] == 0, model.successors[pairs, end] > 0
+        # A step that the model allows both ways ends the episode if other episodes go on from there.
+        goes_on = _goes_on(states, next_states, done)[next_states]
+        next_states = np.where(done & (is_impossible | (can_end & goes_on)), end, next_states)
+    if (unended := done & _goes_on(states, next_states, done)[next_states]).any():
+        names = listed([model.state_labels[state] for state in np.unique(next_states[unended])])
+        notice("the log: end flags are ignored on steps to %s, since the model goes on from there", names)
+    return next_states
 
 
 def _describe(data: Data) -> str:

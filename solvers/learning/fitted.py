@@ -97,7 +97,10 @@ def fitted_q_iteration(
     batches = _batches(transitions)
     first = next(batches)
     space, current = first.space, None
-    target, functions = Target(space, policy, temperature), FunctionClass(space, features, regressor, p)
+    target, functions = (
+        Target(space, policy, temperature, first.ends),
+        FunctionClass(space, features, regressor, p),
+    )
     q, theta = np.zeros(space.n_pairs) if q0 is None else as_pair_vector(space, "q0", q0), None
     ends, end_values = first.end_pairs, target.end_values(discount)[first.end_pairs]
     values = target.values(q)

@@ -94,7 +94,7 @@ def sampled_bellman_loss(
     the manual lists under "Planning from data".
     """
     counts = as_counts(transitions)
-    target, q = Target(counts.space, policy, temperature), as_pair_vector(counts.space, "q", q)
+    target, q = Target(counts.space, policy, temperature, counts.ends), as_pair_vector(counts.space, "q", q)
     residuals = _Loss(counts, as_discount(discount)).residuals(target, Twofold.of(q))
     return float(residuals @ residuals) + counts.scatter / len(counts)
 
@@ -158,7 +158,7 @@ def minimize_sampled_loss(
     """
     counts, discount = as_counts(transitions), as_discount(discount)
     space, iterations = counts.space, as_count("iterations", iterations)
-    target = Target(space, policy, temperature)
+    target = Target(space, policy, temperature, counts.ends)
     loss = _Loss(completed(counts, unvisited) if features is None else counts, discount)
     columns = tabular(space) if features is None else pair_features(space, features)
     span = Span(scale_rows(columns, 1.0 * ~counts.end_pairs))

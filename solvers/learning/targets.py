@@ -13,7 +13,7 @@ from lpmdp._arguments.checks import as_temperature, require
 from lpmdp._bellman.backups import policy_values, reduce_actions, state_values, values_and_policy
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy, greedy_policy, is_optimal
-from lpmdp.typing import Array, Indices
+from lpmdp.typing import Array, Indices, Mask
 
 
 class Target:
@@ -23,9 +23,13 @@ class Target:
     policy's mean of Q, as in (4.10), plus temperature times its entropy.
     """
 
-    def __init__(self, space: MDP, policy: Any = None, temperature: float = 0.0) -> None:
+    def __init__(
+        self, space: MDP, policy: Any = None, temperature: float = 0.0, ends: Mask | None = None
+    ) -> None:
         self.space, self.temperature = require("mdp", space, MDP), as_temperature(temperature)
-        self.probabilities = None if policy is None or is_optimal(policy) else as_policy(space, policy)
+        self.probabilities = (
+            None if policy is None or is_optimal(policy) else as_policy(space, policy, ends=ends)
+        )
         soft = self.probabilities is not None and self.temperature > 0
         self._bonus = (
             self.temperature * reduce_actions(space, np.add, entr(self.probabilities)) if soft else 0.0

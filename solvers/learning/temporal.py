@@ -66,7 +66,7 @@ def q_learning(
         raise InputError(
             f"updates need Transitions, which keep their order, not {type(transitions).__name__}"
         )
-    discount, target = as_discount(discount), Target(transitions.space, policy)
+    discount, target = as_discount(discount), Target(transitions.space, policy, ends=transitions.ends)
     rule = (1.0, 1 - discount) if step_size is None else (1 / as_positive("step_size", step_size, 1), 0.0)
     if q0 is None:
         counts = transitions.counts

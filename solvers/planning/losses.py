@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lpmdp._arguments.checks import as_vector, require
-from lpmdp._bellman.backups import state_values
 from lpmdp._bellman.scales import reward_resolution
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp.mdp import MDP, with_rewards
-from lpmdp.policies import is_optimal
+from lpmdp.policies import as_policy, is_optimal
 from lpmdp.solvers.planning.evaluation import evaluate_policy
 from lpmdp.solvers.planning.optimum import Solution, solve
 from lpmdp.typing import Array, PolicyLike
@@ -24,14 +23,14 @@ def state_losses(optimum: Solution, policy: Any) -> Array:
     This is the policy's discounted sum of the shortfalls V* - Q* of its actions. No large values are
     subtracted, so it is accurate whatever their size.
     """
-    mdp, advantage = optimum.mdp, optimum.refined.advantage
-    shortfalls = state_values(mdp, advantage)[mdp.pair_states] - advantage
-    # Rounding of the data breaks ties between actions, as between the rewards 0.3 and 0.1 + 0.2.
-    tie = min(8 * EPS * sup(optimum.v), 1e-9 * reward_resolution(mdp) / mdp.horizon)
-    # A name such as "optimal" refers to this model, not to the one that pays the shortfalls.
-    policy = optimum.policy if is_optimal(policy) else policy
-    evaluation = evaluate_policy(with_rewards(mdp, shortfalls * (shortfalls > tie)), policy)
-    return np.asarray(evaluation.v * (evaluation.v > min(evaluation.error_bound, mdp.horizon * tie)))
+    # The policy is read for this model, not for the one that pays the shortfalls.
+    policy = (
+        optimum.greedy if is_optimal(policy) else optimum.mdp.policy_table(as_policy(optimum.mdp, policy))
+    )
+    evaluation = evaluate_policy(with_rewards(optimum.mdp, optimum.shortfalls), policy)
+    return np.asarray(
+        evaluation.v * (evaluation.v > min(evaluation.error_bound, optimum.mdp.horizon * optimum.tie))
+    )
 
 
 def policy_loss(mdp: MDP, policy: PolicyLike | None, optimal_values: ArrayLike | None = None) -> float:

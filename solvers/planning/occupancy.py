@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from lpmdp._arguments.checks import as_distribution
 from lpmdp._bellman.backups import policy_average
 from lpmdp._bellman.chains import ChainSolver
+from lpmdp._frames import as_start
 from lpmdp._numerics.matrices import EPS
 from lpmdp.errors import NumericalError
 from lpmdp.mdp import MDP
@@ -44,7 +45,9 @@ def occupancy(mdp: MDP, policy: PolicyLike | None = "uniform", start: ArrayLike 
     from scipy.sparse.csgraph import dijkstra
 
     probabilities = as_policy(mdp, policy)
-    source = mdp.start if start is None else as_distribution("start", start, mdp.n_states)
+    source = (
+        mdp.start if start is None else as_distribution("start", as_start(mdp.space, start), mdp.n_states)
+    )
     chain = policy_average(mdp, probabilities, mdp.kernel)
     solver = ChainSolver(mdp.discount, mdp.n_states)
     visits, left = np.zeros(mdp.n_states), source

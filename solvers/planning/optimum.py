@@ -5,9 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from lpmdp._arguments.checks import as_positive, as_temperature, require
 from lpmdp._bellman.fixed_point import Refined, fixed_point, refine
 from lpmdp._bellman.optimality import optimality_operator, preferences
+from lpmdp._bellman.scales import reward_resolution
+from lpmdp._numerics.matrices import EPS, sup
+from lpmdp.bellman import state_values
 from lpmdp.errors import NumericalError
 from lpmdp.mdp import MDP
 from lpmdp.policies import boltzmann_policy, greedy_policy
@@ -32,7 +37,8 @@ class Solution:
         A proven bound on the error of every entry of `v`. It covers each entry of `q` too, apart from that
         entry's own rounding, which shows only on an action with a huge penalty.
     policy : ndarray
-        The probabilities (S, A) of the Boltzmann policy, which at temperature 0 is the greedy one.
+        The probabilities (S, A) of the Boltzmann policy. At temperature 0 the best actions of a state, which
+        may be tied to within rounding, have equal shares.
     greedy : ndarray of int
         The best action in each state.
     """
@@ -54,8 +60,25 @@ class Solution:
 
     @cached_property
     def policy(self) -> Array:
-        """Probabilities (S, A): the Boltzmann policy, which at temperature 0 is the greedy one."""
-        return boltzmann_policy(self.mdp, self._preferences, self.temperature)
+        """Probabilities (S, A): the Boltzmann policy. At temperature 0 the best actions share equally."""
+        mdp, given = self.mdp, self._preferences
+        near = state_values(mdp, given)[mdp.pair_states] - given <= 2 * self.error_bound + self.tie
+        if self.temperature > 0 or near.sum() == mdp.n_states:
+            return boltzmann_policy(mdp, given, self.temperature)
+        best = mdp.policy_table((self.shortfalls == 0).astype(float))
+        return np.asarray(best / best.sum(axis=1, keepdims=True))
+
+    @cached_property
+    def tie(self) -> float:
+        """Rounding of the data breaks ties between actions, as between the rewards 0.3 and 0.1 + 0.2."""
+        return min(8 * EPS * sup(self.v), 1e-9 * reward_resolution(self.mdp) / self.mdp.horizon)
+
+    @cached_property
+    def shortfalls(self) -> Array:
+        """By pair: how far its Q is below the best of its state, and 0 for a tie."""
+        advantage = self.refined.advantage
+        gaps = state_values(self.mdp, advantage)[self.mdp.pair_states] - advantage
+        return np.asarray(gaps * (gaps > self.tie))
 
     @cached_property
     def greedy(self) -> Indices:

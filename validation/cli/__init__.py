@@ -2,8 +2,8 @@
 
 import atexit
 import gc
-import os
 import sys
+import traceback
 import warnings
 from typing import Annotated
 
@@ -35,7 +35,7 @@ for command in (
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(lpmdp.__version__)
+        output.print_text(str(lpmdp.__version__))
         raise typer.Exit
 
 
@@ -47,12 +47,13 @@ def _overview(
 ) -> None:
     """How good is this approximate Q-function, and does the theory's bound hold here?
 
-    Exit status: 0 done, 1 a bound is violated or a proof fails, 2 bad input, 3 numerical failure.
+    Exit status: 0 done, 1 a bound is violated or a proof fails, 2 bad input, 3 numerical failure,
+    4 a fault in lpmdp.
     """
 
 
 def _fail(message: object, status: int) -> None:
-    print(f"lpmdp: {message}", file=sys.stderr)
+    output.print_text(f"lpmdp: {message}", sys.stderr)
     sys.exit(status)
 
 
@@ -65,8 +66,9 @@ def main(arguments: list[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # results say so themselves
             app(arguments, prog_name="lpmdp")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except SystemExit as stop:
+        # Typer exits with 1 when help meets a closed pipe, and 1 would mean that a bound is violated.
+        sys.exit(output.PIPE_CLOSED if isinstance(stop.__context__, BrokenPipeError) else stop.code)
     except InputError as error:
         _fail(error, output.BAD_INPUT)
     except OSError as error:
@@ -75,3 +77,5 @@ def main(arguments: list[str] | None = None) -> None:
         _fail(f"not enough memory for this input: {error}", output.BAD_INPUT)
     except NumericalError as error:
         _fail(error, output.NUMERICAL_FAILURE)
+    except Exception:
+        _fail(f"this is a fault in lpmdp; please report it\n{traceback.format_exc()}", output.INTERNAL_ERROR)

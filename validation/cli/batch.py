@@ -20,7 +20,7 @@ def report(folder: FolderArgument) -> None:
     with output.working("writing the report"):
         summary = validation.write_report(folder)
     output.print_parts([summary.answer])
-    print(f"The report is {summary.page}")
+    output.print_text(f"The report is {summary.page}")
     if summary.violated or summary.failed:
         raise Exit(output.VIOLATED if summary.violated else output.NUMERICAL_FAILURE)
 
@@ -54,6 +54,11 @@ def replay(
     """Rebuild one instance of a study, and print its certificate."""
     from lpmdp import validation
 
+    if save:
+        from lpmdp.io.formats.writing import check_output
+        from lpmdp.validation.studies.runner import input_files
+
+        check_output(save, input_files(folder))
     with output.working("rebuilding"):
         result = validation.replay(folder, row)
     if save and not isinstance(result, validation.Certificate):

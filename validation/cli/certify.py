@@ -40,7 +40,9 @@ def certify(
     p: Annotated[
         str,
         options.problem_option(
-            "--p", help="One or more norms, as in 2,80,inf,auto. auto is twice the threshold."
+            "--p",
+            help="One or more norms, as in 2,80,inf,auto. "
+            "auto is about twice the least p at which the paper's theorems apply.",
         ),
     ] = "auto",
     solver: Annotated[
@@ -60,12 +62,15 @@ def certify(
     ] = "auto",
     everything: Annotated[bool, Option("--all", help="Check the paper's other statements too.")] = False,
     seed: options.SeedOption = 0,
-    layout: options.LayoutOption = "sas",
+    layout: options.LayoutOption = None,
     outcome: options.OutcomeOption = None,
     save: SaveOption = None,
     json: options.JsonOption = False,
 ) -> None:
-    """Check Theorems 10 and 11 and the refined bound against the ground truth."""
+    """Check the error bounds for residual minimisation.
+
+    These are Theorems 10 and 11 of Yang, Lim and Lee (arXiv:2604.06837), and a refined bound for every p.
+    """
     from lpmdp import validation
     from lpmdp.io.loading import load_vector
     from lpmdp.validation.certificates.text import certificate_parts
@@ -76,8 +81,13 @@ def certify(
     if save and "," in p + (solver or ""):
         raise InputError("--save writes one certificate: give one p and one solver")
     stated = options.ProblemOptions(model, discount, layout, outcome, features, weights, temperature, seed)
+    stated.check_output(save, theta)
     problems = stated.problems(p)
-    given = None if theta is None else problems[0].as_theta(str(theta), load_vector(theta))
+    given = (
+        None
+        if theta is None
+        else problems[0].as_theta(str(theta), load_vector(theta, length=problems[0].n_features))
+    )
     settings: dict[str, Any] = {} if theta else {"seed": seed, "starts": starts, "time_limit": time_limit}
     optimum, records, checks = Optimum(problems[0].mdp, problems[0].temperature), [], []
     for index, problem in enumerate(problems):
@@ -91,6 +101,8 @@ def certify(
         finally:  # what is finished is shown, even after Ctrl-C
             if certificates and not json:
                 output.print_parts([""] * (index > 0) + certificate_parts(certificates))
+        if save:
+            certificates[0].save(save)
         records += [certificate.to_dict() for certificate in certificates]
         checks += [check for certificate in certificates for check in certificate.checks]
         if everything:
@@ -100,8 +112,6 @@ def certify(
             checks += others.checks
             if not json:
                 output.print_parts(["", *others.parts()])
-        if save:
-            certificates[0].save(save)
     if json:
         output.print_json({"problem": problems[0].describe(), "certificates": records})
     output.exit_if_violated(checks)

@@ -18,7 +18,7 @@ def solve(
     ] = 0.0,
     tol: Annotated[float | None, Option(help="The error to prove. By default near rounding.")] = None,
     seed: options.SeedOption = 0,
-    layout: options.LayoutOption = "sas",
+    layout: options.LayoutOption = None,
     outcome: options.OutcomeOption = None,
     json: options.JsonOption = False,
 ) -> None:
@@ -72,7 +72,7 @@ def project(
     discount: options.DiscountOption = None,
     temperature: options.TemperatureOption = None,
     seed: options.SeedOption = 0,
-    layout: options.LayoutOption = "sas",
+    layout: options.LayoutOption = None,
     outcome: options.OutcomeOption = None,
     json: options.JsonOption = False,
 ) -> None:
@@ -87,20 +87,23 @@ def project(
         target, model = Path(model), None
     with output.working("projecting"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
-        vector = None if target is None else loading.load_vector(target)
-        if model is None and vector is not None:
+        if model is None and target is not None:
             if features is None or p == "auto" or "," in p:
                 raise InputError("without a model, give --features FILE and one --p NUMBER")
             exponent = as_exponent(parse_exponents(p)[0])
             masses = None if weights == "uniform" else loading.load_weights(weights)
-            result = solvers.project(vector, loading.load_features(features), exponent, masses, method)
+            vector, columns = loading.load_vector(target), loading.load_features(features)
+            result = solvers.project(vector, columns, exponent, masses, method)
         else:
             spec = model or "six-state"
             stated = options.ProblemOptions(
                 spec, discount, layout, outcome, features, weights, temperature, seed
             )
             problem = stated.problem(p)
-            vector = solvers.solve(problem.mdp, problem.temperature).q if vector is None else vector
+            if target is None:
+                vector = solvers.solve(problem.mdp, problem.temperature).q
+            else:
+                vector = loading.load_vector(target, problem.mdp)
             exponent, result = (
                 problem.p,
                 solvers.project(vector, problem.features, problem.p, problem.weights, method),

@@ -37,7 +37,7 @@ _ACCURACY = "Also show how many samples a loss this small needs."
 def learn(
     model: Annotated[str | None, Argument(help=_MODEL)] = None,
     discount: options.DiscountOption = None,
-    layout: options.LayoutOption = "sas",
+    layout: options.LayoutOption = None,
     outcome: options.OutcomeOption = None,
     method: Annotated[str, _method_option(help=_METHODS)] = "model-based",
     policy: Annotated[str | None, _method_option(help=_POLICY)] = None,
@@ -85,7 +85,7 @@ def learn(
     from lpmdp.io.logs import load_transitions
     from lpmdp.validation import catalog
 
-    if model is not None and log is None and is_log(Path(model)):
+    if model is not None and log is None and Path(model).is_file() and is_log(model):
         log, model = Path(model), None
     if model is None and log is None:
         raise InputError("give a model to sample, as in `lpmdp learn garnet:20,3,4`, or a log")

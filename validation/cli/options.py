@@ -1,6 +1,7 @@
 """The options that several commands share, and the problem that they state."""
 
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Argument, Option
@@ -24,10 +25,17 @@ DiscountOption = Annotated[
     float | None, model_option(help="The discount, in [0, 1). By default the model's own.")
 ]
 LayoutOption = Annotated[
-    str, model_option(help="The axes of the array P in a file: sas (state, action, next state), ass or ssa.")
+    str | None,
+    model_option(
+        help="The axes of the array P in a file: sas (state, action, next state), ass or ssa, "
+        "or next for a table of next states. By default sas, and ssa in a .mat file."
+    ),
 ]
 OutcomeOption = Annotated[
-    str | None, model_option(help="Which model to take from a table with an idoutcome column.")
+    str | None,
+    model_option(
+        help="Which model to take from a table that holds several, told apart by a column idoutcome."
+    ),
 ]
 FeaturesOption = Annotated[
     str | None,
@@ -55,7 +63,8 @@ ExponentOption = Annotated[
     str,
     problem_option(
         "--p",
-        help="The p of the norm: a number from 1 up, inf, or auto, which is twice the paper's threshold.",
+        help="The p of the norm: a number from 1 up, inf, or auto, "
+        "which is about twice the least p at which the paper's theorems apply.",
     ),
 ]
 SeedOption = Annotated[int, Option(help="The seed for random models, features, weights, starts and samples.")]
@@ -68,12 +77,19 @@ class ProblemOptions(NamedTuple):
 
     model: str
     discount: float | None
-    layout: str
+    layout: str | None
     outcome: str | None
     features: str | None
     weights: str
     temperature: float | None
     seed: int
+
+    def check_output(self, path: Path | None, *inputs: Path | None) -> None:
+        """Refuse, before any work, a file that cannot be written or that this command reads."""
+        from lpmdp.io.formats.writing import check_output
+
+        if path:
+            check_output(path, (self.model, self.features, self.weights, *inputs))
 
     def problems(self, p: str) -> "list[Problem]":
         """One problem for each norm in a list such as "2,80,auto"."""

@@ -1,33 +1,52 @@
 """What every command shares: results to standard output, progress to standard error, exit statuses."""
 
+import errno
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 
+from lpmdp.errors import InputError
 from lpmdp.validation.output.strict_json import plain
 
 if TYPE_CHECKING:
     from lpmdp.validation.output.display import Part
     from lpmdp.validation.verdicts import Check
 
-VIOLATED, BAD_INPUT, NUMERICAL_FAILURE, INTERRUPTED = 1, 2, 3, 130
+VIOLATED, BAD_INPUT, NUMERICAL_FAILURE, INTERNAL_ERROR, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 4, 130, 141
+
+
+def print_text(text: str, stream: TextIO | None = None) -> None:
+    """Write a line. If its reader has gone, go on, so that files and the exit status are still right."""
+    stream = stream or sys.stdout
+    try:
+        print(
+            text.encode(stream.encoding or "utf-8", "backslashreplace").decode(stream.encoding or "utf-8"),
+            file=stream,
+            flush=True,
+        )
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python would fail again as it exits
+        # Windows reports a closed pipe as an invalid argument.
+        if stream is sys.stdout and error.errno not in (errno.EPIPE, errno.EINVAL):
+            raise InputError(f"cannot write the output: {error.strerror}") from error
 
 
 def print_json(value: Any) -> None:
     """Write a result as JSON."""
-    print(json.dumps(plain(value), indent=2, default=str))
+    print_text(json.dumps(plain(value), indent=2, default=str))
 
 
 def print_parts(parts: "Iterable[Part]") -> None:
     """Write a result as text."""
     from lpmdp.validation.output.display import to_text
 
-    print(to_text(parts, colour=sys.stdout.isatty()), flush=True)
+    print_text(to_text(parts, colour=sys.stdout.isatty()))
 
 
 def print_result(result: Any, as_json: bool) -> None:
@@ -52,7 +71,7 @@ def _log_rarely() -> Callable[[str], None]:
         nonlocal logged
         if time.monotonic() - logged > 10:
             logged = time.monotonic()
-            print(text, file=sys.stderr)
+            print_text(text, sys.stderr)
 
     return log
 

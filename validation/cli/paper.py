@@ -34,7 +34,7 @@ def pvi(
     method: Annotated[str, Option(help="The method for the projections: auto, cvxpy or newton.")] = "auto",
     plot: Annotated[Path | None, Option(help="Draw the run in a .png, .pdf or .svg file.")] = None,
     seed: options.SeedOption = 0,
-    layout: options.LayoutOption = "sas",
+    layout: options.LayoutOption = None,
     outcome: options.OutcomeOption = None,
     json: options.JsonOption = False,
 ) -> None:
@@ -52,9 +52,12 @@ def pvi(
 
         plotting.check_picture_path(plot)
     stated = options.ProblemOptions(model, discount, layout, outcome, features, weights, temperature, seed)
+    stated.check_output(plot, theta0)
     problem = stated.problem(p)
     at_rest = problem.residual(np.zeros(problem.n_features)) == 0
-    start = loading.load_vector(theta0) if theta0 else np.full(problem.n_features, float(at_rest))
+    start = np.full(problem.n_features, float(at_rest))
+    if theta0:
+        start = loading.load_vector(theta0, length=len(start))
     interrupted = threading.Event()  # Ctrl-C ends the run after the present step, and the result is shown
     previous = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
     try:
@@ -91,7 +94,7 @@ def pvi(
         sentence = f"{run.diagnosis}: {_DIAGNOSES[run.diagnosis].format(period=run.period)}"
         output.print_parts([Heading(problem.describe()), sentence, table])
     if plot:
-        plotting.plot_iteration(run).savefig(plot, dpi=150)
+        plotting.save_picture(plotting.plot_iteration(run), plot, dpi=150)
     if interrupted.is_set():
         raise Exit(output.INTERRUPTED)
 
@@ -105,7 +108,7 @@ def compare(
     p: options.ExponentOption = "auto",
     max_iterations: StepsOption = None,
     seed: options.SeedOption = 0,
-    layout: options.LayoutOption = "sas",
+    layout: options.LayoutOption = None,
     outcome: options.OutcomeOption = None,
     json: options.JsonOption = False,
 ) -> None:

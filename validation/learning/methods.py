@@ -90,7 +90,7 @@ class Learned(NamedTuple):
 def _plan(task: LearningTask) -> Learned:
     options = task.options
     model = estimate_mdp(task.data, task.discount, features=options.features, unvisited=options.unvisited)
-    target = Target(task.data.space, options.policy, options.temperature)
+    target = Target(task.data.space, options.policy, options.temperature, task.data.ends)
     q = np.where(
         as_counts(task.data).end_pairs, target.end_values(task.discount), true_values(model, target).q
     )

@@ -16,7 +16,7 @@ from lpmdp._numerics.matrices import EPS
 from lpmdp.errors import InputError
 from lpmdp.guarantees import ModelError
 from lpmdp.mdp import MDP, model_data
-from lpmdp.policies import is_optimal
+from lpmdp.policies import as_policy
 from lpmdp.sampling.samples import Counts, Data, as_counts, blank_model, require_same_pairs
 from lpmdp.sampling.simulator import entry_rewards
 from lpmdp.solvers.learning.model_based import estimate_mdp, unvisited_reward
@@ -296,8 +296,10 @@ def _choose(method: str, options: Options, truth: MDP | None) -> tuple[Learner, 
     notes = [f"{method} does not use the option {name}." for name in changed if name not in learner.options]
     if learner.evaluates and options.policy is None:
         options = replace(options, policy="uniform")
-    elif is_optimal(options.policy) and truth is not None:
-        options = replace(options, policy=solve(truth, options.temperature).policy)
+    elif options.policy is not None and truth is not None:  # only the model knows the optimal policy
+        options = replace(
+            options, policy=truth.policy_table(as_policy(truth, options.policy, options.temperature))
+        )
     return learner, keep_options(options, learner.options), notes
 
 

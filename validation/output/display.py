@@ -76,6 +76,8 @@ def to_text(parts: Iterable[Part], colour: bool = False) -> str:
         name = _COLOURS.get(value, "") if isinstance(value, Verdict) else ""
         return Text(cell(value), style=name.replace("orange", "yellow"))
 
+    # Plain hyphens, since redirected output may have no code for a line-drawing character.
+    underlined = box.Box(str(box.SIMPLE_HEAD).replace("\u2500", "-"), ascii=True)
     out = io.StringIO()
     width = max(shutil.get_terminal_size((100, 24)).columns, 80)
     console = Console(file=out, width=width, force_terminal=colour, force_jupyter=False)
@@ -85,7 +87,7 @@ def to_text(parts: Iterable[Part], colour: bool = False) -> str:
         elif len(part.rows) > _LONG_TABLE:
             out.write(_long_table(part) + "\n")
         else:
-            grid = table.Table(box=box.SIMPLE_HEAD, pad_edge=False)
+            grid = table.Table(box=underlined, pad_edge=False)
             for index, title in enumerate(part.header):
                 grid.add_column(Text(cell(title)), justify="right" if index else "left", overflow="fold")
             for row in part.rows:

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lpmdp._arguments.checks import as_choice, require
+from lpmdp.io.formats.writing import writing
 from lpmdp.solvers.pvi.iteration import Iteration
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -32,6 +33,12 @@ def new_figure(
 def check_picture_path(path: Path) -> None:
     """Refuse a picture's name before any work is done for it."""
     as_choice(f"the ending of {path.name}", path.suffix.lower(), (".png", ".pdf", ".svg"))
+
+
+def save_picture(figure: Figure, path: Path, dpi: int) -> None:
+    """Write a figure in the format that the file's ending names."""
+    with writing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=dpi)
 
 
 def plot_iteration(run: Iteration) -> Figure:

@@ -14,7 +14,7 @@ from lpmdp._arguments.checks import as_choice
 from lpmdp.errors import InputError, NumericalError, import_extra
 from lpmdp.validation.studies.plan import KINDS, Job, Plan
 from lpmdp.validation.studies.rows import JobBuilder, Row, blank_row, one_thread, run_task
-from lpmdp.validation.studies.store import open_store, study_json
+from lpmdp.validation.studies.store import DATABASE, check_report_files, open_store, study_json
 from lpmdp.validation.studies.study_file import Study, read_study
 from lpmdp.validation.workers import as_workers, on_cores
 
@@ -68,6 +68,7 @@ def run_jobs(
     workers = as_workers(workers)
     plan = Plan(study := read_study(study))
     JobBuilder(study).check(plan.cells)
+    check_report_files(Path(out), study, {job.kind for job in plan.cells})
     with open_store(out, write=True) as store:
         store.begin(study, plan)
         if (done := store.count()) == plan.total:
@@ -101,6 +102,13 @@ def read_results(folder: str | Path, kind: str | None = None) -> pd.DataFrame:
     with open_store(folder) as store:
         rows = store.frame(as_choice("kind", kind or "certificate", KINDS))
         return store.frame("learning") if kind is None and rows.empty else rows
+
+
+def input_files(folder: str | Path) -> list[str | Path]:
+    """The files that a study's folder needs: its record, and the user's files that the study names."""
+    with open_store(folder) as store:
+        last = store.last_run()
+    return [Path(folder, DATABASE), *(map(last[0].locate, last[1]) if last else ())]
 
 
 def replay(folder: str | Path, row_id: str) -> Certificate | LearningReport:

@@ -4,7 +4,7 @@ import json
 import platform
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lpmdp.errors import InputError
+from lpmdp.io.formats.writing import check_output, check_own_files
 from lpmdp.validation.studies.plan import KINDS, Job, Plan
 from lpmdp.validation.studies.study_file import ProblemSection, Study, read_study
 
@@ -134,6 +135,20 @@ def _conflict(
         )
         return f"it has {lost.kind} rows for {lost.source.model}, {', '.join(fields)}"
     return None
+
+
+def check_report_files(folder: Path, study: Study, kinds: Collection[str]) -> None:
+    """Refuse a folder in which the report would replace a file of the user's."""
+    tables = ["results", *[kind for kind in KINDS if kind in kinds][1:]]
+    beginnings = {f"{name}.csv": r"id,[^\n]*,violated,failure" for name in tables} | {
+        "report.html": r".*<title>lpmdp study report",
+        "results.json": r'\{"version": \d+, "answer": ',
+    }
+    if "certificate" in kinds:
+        beginnings["verdicts.tex"] = r"\\begin\{tabular\}.*bound & solver & rows"
+    check_own_files(folder, beginnings)
+    for name in beginnings if folder.is_dir() else ():
+        check_output(folder / name, map(study.locate, study.file_names()))
 
 
 @contextmanager

@@ -145,12 +145,16 @@ class Study(_StudyTable):
         """A file's full path, or any other spec as it is."""
         return str(path) if (path := Path(self.folder, spec)).is_file() and path.suffix else spec
 
-    def file_digests(self) -> dict[str, str]:
-        """A digest of each file that the study names, so that a changed one is noticed."""
+    def file_names(self) -> list[str]:
+        """The values that may name a file."""
         names = [name for section in self.mdp for name in section.model or []]
         names += [name for section in self.features or [] for name in section.file or []]
+        return names + (self.problem.weights if self.problem else [])
+
+    def file_digests(self) -> dict[str, str]:
+        """A digest of each file that the study names, so that a changed one is noticed."""
         digests = {}
-        for name in names + (self.problem.weights if self.problem else []):
+        for name in self.file_names():
             if (path := Path(self.locate(name))).suffix and path.is_file():
                 with path.open("rb") as file:
                     digests[name] = hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,14 +1,13 @@
-"""What the text of one cell means: a number, a flag or a label."""
+"""What the text of one cell means: a number or a flag."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
-from decimal import Decimal
+
+from lpmdp._labels import whole_number
 
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\uff0e": "."})
 _SPACED_GROUP = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
-_WHOLE = re.compile(r"[+-]?\d{1,99}(\.0*|,0{1,2}|([.,]\d{1,30})?[eE]\+?\d{1,2})?")
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "x", "wahr", "vrai"], True)
 _FLAGS |= dict.fromkeys(["false", "f", "no", "n", "", "falsch", "faux"], False)
 
@@ -70,28 +69,3 @@ def parse_flag(cell: str) -> bool:
     if (flag := _FLAGS.get(cell.casefold(), whole_number(cell))) not in (0, 1):
         raise ValueError("it must be true or false, or 1 or 0")
     return bool(flag)
-
-
-def whole_number(cell: str) -> int | None:
-    """The integer that 7, 7.0 and 7.0e+00 all stand for."""
-    if not _WHOLE.fullmatch(cell):
-        return None
-    value = Decimal(cell.replace(",", "."))
-    return int(value) if value == int(value) else None
-
-
-def parse_label(cell: str) -> int | str:
-    """An integer where that loses nothing; 007 stays text."""
-    number = None if re.match(r"0\d", cell) else whole_number(cell)
-    return cell if number is None else number
-
-
-def label_key(label: object) -> int | str:
-    """What the spellings of one label share, whatever their letter case or leading zeros."""
-    number = whole_number(text := str(label))
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split()) if number is None else number
-
-
-def column_key(header: str) -> str:
-    """A header without letter case, punctuation or a bracketed unit."""
-    return re.sub(r"\(.*\)$|\[.*\]$|[\W_]", "", header.strip().casefold().replace("s'", "sprime"))

@@ -23,6 +23,8 @@ def _make(name: str) -> Any:
 
 
 def _items(table: Any) -> Any:
+    if not isinstance(table, Mapping | list | tuple | np.ndarray):
+        raise InputError(f"P[state][action] must be a list of outcomes, but a part of P is {table!r}")
     return table.items() if isinstance(table, Mapping) else enumerate(table)
 
 
@@ -43,7 +45,7 @@ def _rows(table: Any) -> Iterator[tuple[Any, ...]]:
             try:
                 if as_count("the state", state, 0) >= len(table):
                     raise InputError(f"the states must be numbered 0 to {len(table) - 1}")
-                for entry in entries:
+                for _, entry in _items(entries):
                     yield state, as_count("the action", action, 0), *_outcome(entry, len(table))
             except InputError as error:
                 raise InputError(f"state {state}, action {action}: {error}") from error
@@ -62,12 +64,13 @@ def from_gymnasium(env_or_id: Any) -> ModelData:
     """The model of an environment. Its states keep their numbers, and the absorbing end state is last."""
     env = _make(env_or_id) if isinstance(env_or_id, str) else env_or_id
     env = getattr(env, "unwrapped", env)
-    if not (rows := list(_rows(getattr(env, "P", {})))):
+    table = env if isinstance(env, Mapping | list) else getattr(env, "P", {})
+    if not (rows := list(_rows(table))):
         raise InputError(f"{type(env).__name__} has no transition table P, as toy-text environments have")
     if getattr(env, "fickle_passenger", False):
         raise InputError("Taxi's table P leaves out the fickle passenger; use fickle_passenger=False")
     states, actions, successors, probabilities, rewards = np.array(rows, dtype=float).T
-    n_states = len(env.P)
+    n_states = len(table)
     coordinates, start = _coordinates(env, n_states), getattr(env, "initial_state_distrib", None)
     start = np.ones(n_states) if start is None else as_vector("initial_state_distrib", start, n_states)
     labels: Any = range(n_states)

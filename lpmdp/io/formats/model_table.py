@@ -1,7 +1,7 @@
 """Transition tables: one row for each state, action and next state."""
 
-import logging
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,45 +9,47 @@ from typing import Any
 import numpy as np
 
 from lpmdp._arguments.limits import check_size
-from lpmdp._model_data import Labels, ModelData, from_rows, with_end_label
+from lpmdp._labels import Labels, label_key, notice_ends, parse_label, whole_number
+from lpmdp._model_data import ModelData, from_rows, with_end_label
 from lpmdp.errors import InputError
-from lpmdp.io.formats.cells import label_key, parse_label, whole_number
-from lpmdp.io.formats.delimited import PAIR_COLUMNS, Records, read_table
-from lpmdp.io.formats.dialects import ENCODING
-from lpmdp.typing import Array, Indices
+from lpmdp.io.formats import columns
+from lpmdp.io.formats.records import Records
+from lpmdp.io.formats.tables import read_table
+from lpmdp.io.formats.writing import writing
+from lpmdp.typing import Array, Indices, Mask
 
 VERSION = 1
-REQUIRED = PAIR_COLUMNS | {
-    "next_state": ("idstateto", "next", "to", "to_state", "state_to", "successor", "target", "s'", "s_next"),
-    "probability": ("prob", "p", "pr", "transition_probability"),
-    "reward": ("rewards", "r"),
+_REQUIRED = columns.PAIR | columns.NEXT_STATE | columns.PROBABILITY | columns.REWARD
+_OPTIONAL = columns.FLAGS | {
+    "outcome": ["idoutcome"],
+    "discount": ["gamma"],
+    "start": ["start_probability"],
+    "state_position": [],
+    "action_position": [],
+    "lpmdp_format": [],
 }
-OPTIONAL = {
-    "terminal": ("terminated", "done", "is_terminal", "is_done", "terminates", "end"),
-    "outcome": ("idoutcome",),
-    "discount": ("gamma",),
-    "start": ("start_probability",),
-    "state_position": (),
-    "action_position": (),
-    "lpmdp_format": (),
-}
-_LOG = logging.getLogger("lpmdp")
+_is_coordinate = re.compile(r"coordinate\d*").fullmatch
+Key = Callable[[str], int | str]
 
 
-def read_transitions(path: Path, outcome: Any = None) -> ModelData:
+def read_transitions(source: Any, outcome: Any = None, name: str | None = None) -> ModelData:
     """The model in a table. `outcome` picks one where an idoutcome column holds several."""
-    table = read_table(path, REQUIRED, OPTIONAL, labels=("state", "action", "next_state", "outcome"))
-    check_size("transitions", len(table), str(path))
-    table = _one_outcome(table, outcome)
+    given = read_table(source, _REQUIRED, _OPTIONAL, ("state", "action", "next_state", "outcome"), name)
+    check_size("transitions", len(given), given.source)
+    table = _one_outcome(given.select(_REQUIRED | _OPTIONAL, keep=_is_coordinate), outcome)
     version = _setting(table, "lpmdp_format")
     if version not in (None, VERSION):
-        raise InputError(f"{path}: this lpmdp reads table format {VERSION}, not {version:g}; upgrade it")
+        raise InputError(
+            f"{table.source}: this lpmdp reads table format {VERSION}, not {version:g}; upgrade it"
+        )
+    done = columns.episode_ends(table)[0]
+    table = columns.with_next_states(table, done & table.empty("next_state") if done.any() else done)
     # Low and low are one label in a typed table and two in ours, unless only the other reading is a model.
-    data = _model(table, exact=version is not None)
-    if not _rows_sum_to_one(data) and _rows_sum_to_one(other := _model(table, exact=version is None)):
-        data = other
-    if "cost" in table.names:
-        _LOG.warning("%s: the column cost is ignored; subtract it from the rewards if it counts", path)
+    first, second = (label_key, parse_label) if version is None else (parse_label, label_key)
+    data, unflagged = _model(table, done, first)
+    if not _rows_sum_to_one(data) and _rows_sum_to_one((other := _model(table, done, second))[0]):
+        data, unflagged = other
+    notice_ends(table.source, data.state_labels or (), unflagged, "with no rows")
     return replace(data, discount=_setting(table, "discount"))
 
 
@@ -59,7 +61,7 @@ def _one_outcome(table: Records, outcome: Any) -> Records:
     if "outcome" not in table:
         if outcome is not None:
             raise InputError(
-                f"{table.path}: outcome {outcome} was asked for, but there is no idoutcome column"
+                f"{table.source}: outcome {outcome} was asked for, but there is no idoutcome column"
             )
         return table
     labels, (codes,) = table.labels("outcome")
@@ -69,12 +71,12 @@ def _one_outcome(table: Records, outcome: Any) -> Records:
     if outcome is None or label_key(outcome) not in keys:
         held = f"the idoutcome column holds {len(keys)} models, {labels[0]} to {labels[-1]}"
         wrong = "" if outcome is None else f", and none is {outcome}"
-        raise InputError(f"{table.path}: {held}{wrong}; pick one (outcome={labels[0]!r}, or --outcome)")
+        raise InputError(f"{table.source}: {held}{wrong}; pick one (outcome={labels[0]!r}, or --outcome)")
     return table.take(codes == keys.index(label_key(outcome)))
 
 
 def _gathered(table: Records, name: str, owners: Indices, count: int) -> Array:
-    """One value an owner, from a column that gives it in any of the owner's rows. NaN where none does."""
+    """One value per owner, from a column that gives it in any of the owner's rows. NaN where none does."""
     column, values = table.numbers(name, finite=False), np.full(count, np.nan)
     given = np.flatnonzero(~np.isnan(column))[::-1]
     values[owners[given]] = column[given]
@@ -89,9 +91,9 @@ def _setting(table: Records, name: str) -> float | None:
     return None if np.isnan(value) else value
 
 
-def _coded(table: Records, names: tuple[str, ...], exact: bool) -> tuple[Labels, list[Indices]]:
+def _coded(table: Records, names: tuple[str, ...], key: Key) -> tuple[Labels, list[Indices]]:
     """Labels and codes, in the order that the file states if it states one."""
-    labels, codes = table.labels(*names, exact=exact)
+    labels, codes = table.labels(*names, key=key)
     if "lpmdp_format" in table:
         labels = [_unescaped(label) for label in labels]
     if (column := f"{names[0]}_position") in table:
@@ -100,36 +102,34 @@ def _coded(table: Records, names: tuple[str, ...], exact: bool) -> tuple[Labels,
     return labels, codes
 
 
-def _model(table: Records, exact: bool) -> ModelData:
-    state_labels, (states, next_states) = _coded(table, ("state", "next_state"), exact)
-    action_labels, (actions,) = _coded(table, ("action",), exact)
+def _model(table: Records, done: Mask, key: Key) -> tuple[ModelData, Indices]:
+    """The model, and the states that end an episode although no flag says so."""
+    state_labels, (states, next_states) = _coded(table, ("state", "next_state"), key)
+    action_labels, (actions,) = _coded(table, ("action",), key)
     probabilities, rewards = table.numbers("probability"), table.numbers("reward", finite=False)
     table.refuse("probability", (probabilities < 0) | (probabilities > 1.001), "it must be between 0 and 1")
     table.refuse("reward", ~(rewards < np.inf), "it must be a finite number, or -inf if unavailable")
-    if "terminal" in table:
-        # A state without rows absorbs already. Any other would go on paying after the end.
-        goes_on = np.bincount(states, minlength=len(state_labels)) > 0
-        if (ending := table.flags("terminal") & goes_on[next_states]).any():
-            next_states = np.where(ending, len(state_labels), next_states)
-            state_labels = with_end_label(state_labels)
-    elif len(ends := np.flatnonzero(np.bincount(states, minlength=len(state_labels)) == 0)):
-        named = ", ".join(repr(state_labels[end]) for end in ends[:3]) + ", ..." * (len(ends) > 3)
-        _LOG.warning("%s: a state with no rows ends the episode, at reward 0: %s", table.path, named)
+    goes_on = np.bincount(states, minlength=len(state_labels)) > 0
+    unflagged = states[:0] if goes_on.all() else np.unique(next_states[~done & ~goes_on[next_states]])
+    # A state without rows absorbs already. Any other would go on paying after the end.
+    if done.any() and (ending := done & goes_on[next_states]).any():
+        next_states = np.where(ending, len(state_labels), next_states)
+        state_labels = with_end_label(state_labels)
     rows = [states, actions, next_states, probabilities, rewards]
     if (barred := rewards == -np.inf).any():
         pairs = states * len(action_labels) + actions
         kept = ~np.isin(pairs, pairs[barred])
         table.refuse("reward", ~np.isin(states, states[kept]), "its state has no available action")
         rows = [column[kept] for column in rows]
-    columns: list[Any] = [*rows, state_labels, action_labels]
-    return replace(from_rows(*columns), **_by_state(table, states, len(state_labels)))
+    arguments: list[Any] = [*rows, state_labels, action_labels]
+    return replace(from_rows(*arguments), **_by_state(table, states, len(state_labels))), unflagged
 
 
 def _by_state(table: Records, states: Indices, count: int) -> dict[str, Any]:
     fields = {}
     if "start" in table:
         fields["start"] = np.nan_to_num(_gathered(table, "start", states, count), posinf=np.inf)
-    if axes := [name for name in table.names if re.fullmatch(r"coordinate\d*", name)]:
+    if axes := list(filter(_is_coordinate, table.frame)):
         fields["coordinates"] = np.column_stack([_gathered(table, name, states, count) for name in axes])
     return fields
 
@@ -172,7 +172,7 @@ def write_transitions(data: ModelData, path: Path) -> None:
     states = np.append(data.pair_states[pairs], 0 * unused)
     by_state = _label_columns("state", state_cells, states)
     by_action = _label_columns("action", action_cells, np.append(data.pair_actions[pairs], unused))
-    columns = {
+    fields = {
         "idstatefrom": by_state.pop("state"),
         "idaction": by_action.pop("action"),
         "idstateto": state_cells[np.append(matrix.indices, 0 * unused)],
@@ -181,7 +181,7 @@ def write_transitions(data: ModelData, path: Path) -> None:
         "lpmdp_format": VERSION,
         "discount": data.discount,
     }
-    frame = pd.DataFrame(columns | by_state | by_action)
+    frame = pd.DataFrame(fields | by_state | by_action)
     first_rows = np.unique(states, return_index=True)[1]
     if data.start is not None and (data.start != 1 / n_states).any():
         frame["start"] = pd.Series(data.start, index=first_rows)
@@ -189,4 +189,5 @@ def write_transitions(data: ModelData, path: Path) -> None:
         frame[f"coordinate_{axis}"] = pd.Series(values, index=first_rows)
     # Spreadsheets need the byte-order mark for other alphabets; plain text reads better without it.
     plain = all(str(cell).isascii() for cell in (*state_cells, *action_cells))
-    frame.to_csv(path, index=False, encoding="utf-8" if plain else ENCODING, lineterminator="\r\n")
+    with writing(path, "utf-8" if plain else "utf-8-sig") as file:
+        frame.to_csv(file, index=False, lineterminator="\r\n")

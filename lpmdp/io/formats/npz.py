@@ -1,10 +1,9 @@
-"""NumPy's files: users' arrays, and our own versioned archive. Nothing is ever unpickled."""
+"""NumPy's and MATLAB's files: users' arrays, and our own versioned archive. Nothing is ever unpickled."""
 
 import json
 import math
 import zipfile
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +15,12 @@ from scipy import sparse
 
 from lpmdp._arguments.checks import as_count, as_floats
 from lpmdp._arguments.limits import check_size
-from lpmdp._model_data import Labels, ModelData
+from lpmdp._labels import Labels, listed, notice
+from lpmdp._model_data import ModelData
 from lpmdp.errors import InputError
-from lpmdp.io.formats.arrays import from_arrays
-from lpmdp.io.formats.dialects import reading
+from lpmdp.io.formats.arrays import from_arrays, matlab_layout
+from lpmdp.io.formats.streams import FORMATS, reading
+from lpmdp.io.formats.writing import writing
 from lpmdp.typing import Matrix
 
 VERSION = 1
@@ -37,7 +38,6 @@ _USER_NAMES = {
 @contextmanager
 def _opened(path: Path) -> Iterator[IO[bytes]]:
     """The file, with every fault in its content reported under its name."""
-    damage = ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError
     with reading(path), path.open("rb") as file:
         try:
             yield file
@@ -45,8 +45,6 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
             raise InputError(f"{path}: {error}") from error
         except KeyError as error:
             raise InputError(f"{path}: the array {error} is missing") from error
-        except damage as error:
-            raise InputError(f"{path}: not a readable {path.suffix} file ({error})") from error
 
 
 def _read_array(file: IO[bytes], name: str, stored: int) -> Any:
@@ -76,6 +74,24 @@ def _read_archive(file: IO[bytes]) -> dict[str, Any]:
     return arrays
 
 
+def _read_matlab(file: IO[bytes]) -> dict[str, Any]:
+    from scipy.io import matlab
+
+    try:
+        for name, shape, kind in matlab.whosmat(file):
+            check_size("array entries", max(shape) if kind == "sparse" else math.prod(shape), name)
+        found = matlab.loadmat(file, squeeze_me=True, spmatrix=False)
+    except (matlab.MatReadError, NotImplementedError, IndexError) as error:
+        raise InputError(f"not a readable .mat file ({error}); save it with the option '-v7'") from error
+    return {name: value for name, value in found.items() if not name.startswith("__")}
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    """The arrays in a .npz or .mat file, by name."""
+    with _opened(path) as file:
+        return _read_matlab(file) if path.suffix.lower() == ".mat" else _read_archive(file)
+
+
 def _successors(arrays: dict[str, Any]) -> Matrix:
     shape = tuple(arrays["shape"].tolist())
     check_size("state-action pairs", max(shape), "the matrix")
@@ -87,13 +103,14 @@ def _successors(arrays: dict[str, Any]) -> Matrix:
 
 
 def read_matrix(path: Path) -> Matrix:
-    """The array in a .npy file, or in a .npz file with one array or from `scipy.sparse.save_npz`."""
+    """The array in a .npy file, in a .npz or .mat file with one array, or from `scipy.sparse.save_npz`."""
     with _opened(path) as file:
         if path.suffix.lower() == ".npy":
             return as_floats("the array", _read_array(file, "the array", path.stat().st_size))
-        arrays = _read_archive(file)
+        arrays = _read_matlab(file) if path.suffix.lower() == ".mat" else _read_archive(file)
         if len(arrays) == 1:
-            return as_floats(*arrays.popitem())
+            name, array = arrays.popitem()
+            return array if sparse.issparse(array) else as_floats(name, array)
         if "format" not in arrays:
             raise InputError(f"it must hold one array or one sparse matrix, but holds {list(arrays)}")
         check_size("state-action pairs", arrays["shape"].max(), "the matrix")
@@ -104,23 +121,32 @@ def read_matrix(path: Path) -> Matrix:
         return sparse.csr_array(matrix)
 
 
-def read_npz(path: Path, layout: str = "sas") -> ModelData:
-    """A model from an archive of ours, or from one with the arrays P and R in the stated layout."""
-    with _opened(path) as file:
-        arrays = _read_archive(file)
-        return _own_model(arrays) if "lpmdp_format" in arrays else _user_model(arrays, layout)
+def own_model(path: Path, arrays: dict[str, Any]) -> ModelData:
+    """The model in the arrays of an archive of ours."""
+    with _opened(path):
+        return _own_model(arrays)
 
 
-def _user_model(arrays: dict[str, Any], layout: str) -> ModelData:
+def user_model(source: str, arrays: Mapping[str, Any], layout: str | None) -> ModelData:
+    """The model in arrays called P and R. MATLAB's toolbox keeps P as (state, next state, action)."""
     found: dict[str, Any] = {}
+    ignored = [key for key in arrays if not str(key).startswith("__")]
     for name, aliases in _USER_NAMES.items():
-        keys = [name] if name in arrays else [key for key in arrays if key.lower() in aliases]
+        keys = [name] if name in arrays else [key for key in arrays if str(key).lower() in aliases]
         if len(keys) > 1:
             raise InputError(f"the arrays {keys[0]} and {keys[1]} both give {name}")
         if keys:
             found[name] = arrays[keys[0]]
+            ignored.remove(keys[0])
     if not {"P", "R"} <= set(found):
-        raise InputError(f"it holds {list(arrays)}; save a model with numpy.savez(path, P=P, R=R)")
+        raise InputError(f"it holds {list(arrays)}; save a model with numpy.savez(path, P=P, R=R). {FORMATS}")
+    if ignored:
+        notice("%s: these arrays are ignored: %s", source, listed(ignored, 20))
+    if source.lower().endswith(".mat") or "__header__" in arrays:
+        if np.size(found.get("start", ())) == 1:
+            raise InputError("start may count the states from 0 or from 1; give one probability per state")
+        if layout is None and getattr(found["P"], "ndim", 0) == 3:
+            layout = matlab_layout(as_floats("P", found["P"]))
     return replace(from_arrays(found.pop("P"), found.pop("R"), layout), **found)
 
 
@@ -169,5 +195,5 @@ def write_npz(data: ModelData, path: Path) -> None:
     arrays |= {name: getattr(data.successors, name) for name in ("data", "indices", "indptr", "shape")}
     arrays |= {name: _label_bytes(getattr(data, name)) for name in ("state_labels", "action_labels")}
     arrays |= {"states": data.pair_states, "actions": data.pair_actions, "lpmdp_format": VERSION}
-    with path.open("wb") as file:
+    with writing(path) as file:
         np.savez(file, **{name: value for name, value in arrays.items() if value is not None})

@@ -82,12 +82,12 @@ def test_numpy_and_sparse_files(tmp_path):
     [
         ("1,o.5\n2,1\n3,4\n", "line 1: column 2 is 'o.5'"),
         ("x,y\n1,0.5\n2,\n3,4\n", "line 3: y is empty"),
-        ("0,5\n2,25\n3,5\n", "may be two whole numbers or one with a decimal comma"),
+        ("0,5\n2,25\n3,5\n", "as two whole numbers, and with one number with a decimal comma"),
         ("1\n2\n3\n4\n5\n", "5 rows, but the model has 3 available pairs and 2 states"),
         ("state,x\nlow,1\nmid,2\n", "line 3: state is 'mid'; the model has no such state"),
         ("state,x\nlow,1\nhigh,2\nlow,3\n", "line 4: state is 'low'; an earlier row"),
         ("state,action,x\nlow,wait,1\nhigh,wait,2\n", "no row for state low, action cut"),
-        ("id,x\n2,0.5\n0,0.5\n1,0.5\n", "line 3: id is 0; row numbers must count up"),
+        ("id,x\n2,0.5\n0,0.5\n1,0.5\n", "line 2: state is 2; the model has no such state, and row numbers"),
     ],
 )
 def test_a_fault_in_features_is_named(saved, text, message):
@@ -139,7 +139,7 @@ def test_vectors(saved, text):
         ("0.5x\n1\n", "line 1"),
         ("about 0.5\n1\n", "line 1"),
         ("NaN\n1\n", "line 1"),
-        ('""\n1\n', "entry 1 is empty"),
+        ('""\n1\n', "line 1: the entry is empty"),
         ("0,5\n1,7\n2,9\n", "may be two whole numbers"),
         ("1.5,2\n3,4\n", "must be a vector"),
     ],

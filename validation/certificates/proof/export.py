@@ -9,7 +9,7 @@ from scipy import sparse
 
 from lpmdp import bounds
 from lpmdp._numerics.intervals import Interval
-from lpmdp.io.formats.files import replacing
+from lpmdp.io.formats.writing import write_text
 from lpmdp.typing import Matrix
 from lpmdp.validation.certificates.proof.schema import FORMAT, VERSION
 from lpmdp.validation.verdicts import PREMISE_SLACK
@@ -67,7 +67,4 @@ def write_certificate(certificate: Any, path: Path) -> None:
         "transitions": _rows(mdp.successors),
         "features": _rows(problem.features),
     }
-    with replacing(path) as temporary:
-        temporary.write_text(
-            json.dumps(fields, default=lambda array: array.tolist()) + "\n", encoding="utf-8"
-        )
+    write_text(path, json.dumps(fields, default=lambda array: array.tolist()) + "\n")

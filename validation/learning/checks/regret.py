@@ -14,6 +14,7 @@ from lpmdp._numerics.intervals import Interval
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
+from lpmdp.policies import as_policy
 from lpmdp.sampling.draws import pair_distribution
 from lpmdp.sampling.samples import require_same_pairs
 from lpmdp.solvers.learning.soft_iteration import SoftIteration
@@ -130,7 +131,9 @@ def check_regret(mdp: MDP, run: SoftIteration, distribution: ArrayLike | None = 
     """
     require_same_pairs(mdp, require("run", run, SoftIteration).space, "the model and the run")
     rounds, best = len(run.estimates), solve(mdp)
-    sums, coverage, error = _decompose(mdp, run, best.policy, pair_distribution(mdp, distribution))
+    sums, coverage, error = _decompose(
+        mdp, run, mdp.policy_table(as_policy(mdp, best.greedy)), pair_distribution(mdp, distribution)
+    )
     (regret, a, b, c), slack = sums, sum(map(radius, sums))
     span = max(
         sup(reduce_actions(mdp, np.maximum, q) - reduce_actions(mdp, np.minimum, q)) for q in run.estimates

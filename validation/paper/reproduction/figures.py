@@ -23,6 +23,7 @@ _PANELS = {
     "figure2b": ("(b) L2-PVI and PSBRM", ("L2-PVI", "PSBRM, p = 80")),
     "figure2c": ("(c) The effect of p", ("L2-SBRM", "PSBRM, p = 8", "PSBRM, p = 32", "PSBRM, p = 80")),
 }
+FIGURES = "figure1", *_PANELS, "figure2"
 
 
 def constant_figure() -> tuple[Figure, pd.DataFrame]:

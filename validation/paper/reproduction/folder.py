@@ -11,10 +11,14 @@ import pandas as pd
 
 from lpmdp._arguments.checks import as_count
 from lpmdp.examples import SHOWCASE_SEED
+from lpmdp.io.formats.writing import check_own_files, not_ours, write_text
 from lpmdp.validation.output.display import Displayed, Heading, Part, Table, to_text
-from lpmdp.validation.paper.reproduction.figures import all_figures
+from lpmdp.validation.output.plotting import save_picture
+from lpmdp.validation.paper.reproduction.figures import FIGURES, all_figures
 from lpmdp.validation.paper.reproduction.findings import FINDINGS, all_findings, settings
 from lpmdp.validation.workers import as_workers
+
+_PICTURES = "pdf", "png"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +48,18 @@ class Reproduction(Displayed):
             f"Of {self.seeds} feature seeds, each finding holds on this many:",
             Table(header, [[text, *self.counts[name].tolist()] for name, text in FINDINGS.items()]),
         ]
+
+
+def _check_folder(out: Path) -> None:
+    """A picture is ours if our data stand beside it, since those are written first."""
+    data = {f"{name}.csv": r"p,constant,refined_constant|iteration,[^\n]*(SBRM|PVI)" for name in FIGURES}
+    counts = dict.fromkeys(
+        ["findings.csv", "frequencies.csv"], rf"features,temperature,[^\n]*{next(iter(FINDINGS))}"
+    )
+    check_own_files(out, data | counts | {"README.txt": r"The paper's experiment\s+The paper gives no"})
+    for picture in (out / f"{name}.{ending}" for name in FIGURES for ending in _PICTURES):
+        if picture.is_file() and not picture.with_suffix(".csv").is_file():
+            raise not_ours(picture)
 
 
 def reproduce(
@@ -80,12 +96,13 @@ def reproduce(
     """
     out, seeds = Path(out), as_count("seeds", seeds)
     workers = as_workers(workers)
+    _check_folder(out)
     out.mkdir(parents=True, exist_ok=True)
     with matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
         for name, figure, data in all_figures():
-            figure.savefig(out / f"{name}.pdf")
-            figure.savefig(out / f"{name}.png", dpi=200)
-            data.to_csv(out / f"{name}.csv", index=False)
+            write_text(out / f"{name}.csv", data.to_csv(index=False))
+            for ending in _PICTURES:
+                save_picture(figure, out / f"{name}.{ending}", dpi=200)
     rows = []
     try:
         for row in all_findings(seeds, full, workers):
@@ -94,9 +111,10 @@ def reproduce(
                 progress(len(rows), seeds * len(settings(full)))
     finally:
         rows.sort(key=lambda row: (row["features"], row["temperature"], row["seed"]))
-        (table := pd.DataFrame(rows)).to_csv(out / "findings.csv", index=False)
-    counts = table.groupby(["features", "temperature"], sort=False)[list(FINDINGS)].sum()
-    counts.to_csv(out / "frequencies.csv")
+        if rows:
+            write_text(out / "findings.csv", pd.DataFrame(rows).to_csv(index=False))
+    counts = pd.DataFrame(rows).groupby(["features", "temperature"], sort=False)[list(FINDINGS)].sum()
+    write_text(out / "frequencies.csv", counts.to_csv())
     result = Reproduction(counts, seeds)
-    (out / "README.txt").write_text(to_text(result.parts()) + "\n", encoding="utf-8")
+    write_text(out / "README.txt", to_text(result.parts()) + "\n")
     return result

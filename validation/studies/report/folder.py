@@ -16,14 +16,14 @@ import jinja2
 import pandas as pd
 
 from lpmdp.errors import InputError
-from lpmdp.io.formats.files import replacing
+from lpmdp.io.formats.writing import write_text, writing
 from lpmdp.validation.certificates.certificate import BOUNDS
 from lpmdp.validation.output.display import Heading, Part, Table, to_html
 from lpmdp.validation.output.strict_json import plain
 from lpmdp.validation.studies.plan import KINDS, Plan
 from lpmdp.validation.studies.report import certificates, methods
 from lpmdp.validation.studies.report.sections import Section, short, varying
-from lpmdp.validation.studies.store import open_store, study_json
+from lpmdp.validation.studies.store import check_report_files, open_store, study_json
 
 VERSION = 1
 _CASES = 10
@@ -120,8 +120,8 @@ def _write_csv(rows: pd.DataFrame, path: Path) -> None:
     safe = rows.assign(
         **{name: rows[name].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True) for name in names}
     )
-    with replacing(path) as temporary:
-        safe.to_csv(temporary, index=False)
+    with writing(path, "utf-8") as file:
+        safe.to_csv(file, index=False)
 
 
 def _write_json(head: dict[str, Any], tables: dict[str, pd.DataFrame], path: Path) -> None:
@@ -137,13 +137,8 @@ def _write_json(head: dict[str, Any], tables: dict[str, pd.DataFrame], path: Pat
         ]
         for kind, table in tables.items()
     }
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+    with writing(path, "utf-8") as file:
         json.dump(plain(head) | rows, file, default=lambda make_record: make_record())
-
-
-def _write_text(text: str, path: Path) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
 
 
 def write_report(folder: str | Path) -> Summary:
@@ -164,12 +159,13 @@ def write_report(folder: str | Path) -> Summary:
     if not stored or last is None:
         raise InputError(f"{folder} has no finished rows yet")
     (study, _, libraries), out, tables = last, Path(folder), dict(stored)
+    check_report_files(out, study, stored)
     sentences, sections = [], list[Section]()
     if "certificate" in tables:
         rows = tables["certificate"] = certificates.completed(tables["certificate"])
         sentences.append(certificates.answer(rows))
         sections += certificates.sections(rows)
-        _write_text(_latex(certificates.verdict_table(rows)), out / "verdicts.tex")
+        write_text(out / "verdicts.tex", _latex(certificates.verdict_table(rows)))
     others = sum(int(rows["violated"].sum()) for kind, rows in tables.items() if kind != "certificate")
     if "learning" in tables:
         sentences.append(methods.learning_answer(tables["learning"]))
@@ -194,8 +190,8 @@ def write_report(folder: str | Path) -> Summary:
         (resources.files(__package__) / "page.jinja").read_text("utf-8"), autoescape=True
     )
     shown = [(s.title, to_html(s.parts), s.figure and _picture(s.figure)) for s in sections]
-    _write_text(
-        template.render(answer=answer, sections=shown, study=given, libraries=libraries), out / "report.html"
+    write_text(
+        out / "report.html", template.render(answer=answer, sections=shown, study=given, libraries=libraries)
     )
     violated = others + (int(stored["certificate"]["violated"].sum()) if "certificate" in stored else 0)
     return Summary(answer, violated, failed, out / "report.html")

@@ -23,6 +23,8 @@ def read(tmp_path):
 
 SAVED = {
     "clean": CLEAN,
+    "utf-16": CLEAN.encode("utf-16"),
+    "numpy header": "# " + CLEAN.replace(",", " "),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "bom": "\ufeff" + CLEAN,
@@ -124,13 +126,13 @@ def test_outcome_picks_one_of_many_models(read):
         (HEADER + "low,wait,low,0.99,0\n", "state low, action wait: the probabilities sum to 0.99"),
         (HEADER + "0,0,0,1,-inf\n", "line 2: reward is -inf; its state has no available action"),
         ("s,a,next,p,r,reward\n0,0,0,1,1,2\n", "'r' and 'reward' both give reward"),
-        ("s,a,next,p,r,done\n0,0,0,1,1,2\n", "line 2: terminal is 2"),
+        ("s,a,next,p,r,done\n0,0,0,1,1,2\n", "line 2: done is 2"),
         ("s,a,next,p,r,discount\n0,0,0,1,1,0.5\n0,1,0,1,1,0.6\n", "line 3: discount is 0.6"),
         ("s,a,next,p,r,lpmdp_format\n0,0,0,1,1,2\n", "format 1, not 2"),
         ("s,a,next,p,cost\n0,0,0,1,1\n", "Missing: reward"),
         (HEADER, "no rows"),
         ("", "empty"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        ((CLEAN + "é").encode("cp1252"), "UTF-8"),
     ],
     ids=lambda value: str(value)[-25:],
 )

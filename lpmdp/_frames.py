@@ -1,0 +1,235 @@
+"""Put labelled numbers, from pandas, a dictionary or a file, into a model's order. Labels beat position."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from lpmdp._labels import Labels, column_key, find_labels, listed, notice
+from lpmdp.errors import InputError
+from lpmdp.typing import Indices
+
+# No one-letter headers here: a feature may well be called s or a.
+LABEL_COLUMNS = {"state": ("idstate", "idstatefrom", "state_id"), "action": ("idaction", "action_id")}
+_KINDS = {column_key(alias): kind for kind, others in LABEL_COLUMNS.items() for alias in (kind, *others)}
+_INDEX_KINDS = _KINDS | {"s": "state", "obs": "state", "observation": "state", "a": "action"}
+INDEX_HEADERS = "index", "id", "unnamed0", "unnamed1"
+RowKind = Literal["pair", "state"] | None
+Place = Callable[[int], str]
+
+
+class Space(NamedTuple):
+    """A model's labels and pairs. If it `has_end`, its last state only ends episodes, and needs no row."""
+
+    states: Labels
+    actions: Labels
+    pair_states: Indices
+    pair_actions: Indices
+    has_end: bool = False
+
+
+def is_labelled(values: Any) -> bool:
+    """Whether this is a pandas object or a dictionary. Some sparse matrices are dictionaries too."""
+    return hasattr(values, "reset_index") or (isinstance(values, Mapping) and not hasattr(values, "nnz"))
+
+
+def _positions(given: Any, known: Labels, kind: str, is_named: bool, place: Place) -> Indices | None:
+    """Where the entries of an index are among the model's labels. None if they are not labels."""
+    numbers = given.to_numpy() if not is_named and given.dtype.kind in "iuf" else None
+    rising = numbers is not None and bool((np.diff(numbers) > 0).all())
+    if rising and len(given) > len(known):
+        return None
+    codes, distinct = given.factorize(use_na_sentinel=False)
+    found: Indices = find_labels(distinct.tolist(), known)[codes]
+    if found.min() >= 0:
+        if numbers is None or not (rising and numbers[0] in (0, 1) and np.ptp(numbers) == len(found) - 1):
+            return found
+        if (found == np.arange(len(found))).all():
+            return None
+        readings = f"{numbers[0]:g} to {numbers[-1]:g} may be positions, or the labels of {kind}s"
+        raise InputError(f"{place(0)}: {readings}, whose order differs; name them '{kind}', or remove them")
+    if rising:
+        return None
+    if numbers is None and not is_named and found.max() < 0:
+        notice("%s: no %s has a name like %r, so the order alone counts", place(0), kind, distinct[0])
+        return None
+    row = int(found.argmin())
+    rule = "" if numbers is None else ", and row numbers must count up"
+    raise InputError(f"{place(row)}: {kind} is {given.tolist()[row]!r}; the model has no such {kind}{rule}")
+
+
+def _is_text(column: Any) -> bool:
+    return column.dtype.kind == "O" and all(isinstance(cell, str) for cell in column.dropna().unique())
+
+
+def _row_labels(space: Space, frame: Any) -> tuple[dict[str, tuple[Any, bool]], Any]:
+    """The labels of the rows by kind, each with whether its name says so, and the remaining columns."""
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    named = {_INDEX_KINDS[key]: level for level in levels if (key := column_key(level.name)) in _INDEX_KINDS}
+    others = [level for level in levels if column_key(level.name) not in _INDEX_KINDS]
+    saved_index, kept = [], list[int]()
+    for at, (header, column) in enumerate(frame.items()):
+        kind = _KINDS.get(key := column_key(header))
+        for candidate, known in (("state", space.states), ("action", space.actions)):
+            if not kind and candidate not in named and _is_text(column):
+                kind = candidate if (find_labels(column.dropna().unique(), known) >= 0).any() else None
+        if kind and kind not in named:
+            named[kind] = column
+        elif key in INDEX_HEADERS and not kept and at + 1 < frame.shape[1]:
+            saved_index.append(column)
+        else:
+            kept.append(at)
+    keys = {kind: (labels, True) for kind, labels in named.items()}
+    unnamed = saved_index or others
+    if "state" not in keys and unnamed:
+        keys["state"] = unnamed[0], len(unnamed) > 1 or "action" in keys
+        unnamed = unnamed[1:]
+    if "action" not in keys and unnamed and len(saved_index or levels) > 1:
+        keys["action"] = unnamed[0], True
+    return keys, frame if len(kept) == frame.shape[1] else frame.iloc[:, kept]
+
+
+def _without_text(name: str, frame: Any) -> Any:
+    """The columns of numbers. The others are named in a notice."""
+    text = np.array([_is_text(column) for _, column in frame.items()], dtype=bool)
+    if text.any() and not text.all():
+        notice("%s: these columns of text are ignored: %s", name, listed(list(frame.columns[text]), 20))
+        return frame.loc[:, ~text]
+    return frame
+
+
+def without_labels(name: str, values: Any) -> Any:
+    """The numbers of a table in its own order, where there is no model to match its labels to."""
+    if not is_labelled(values):
+        return values
+    nowhere = np.zeros(0, dtype=np.int64)
+    keys, frame = _row_labels(Space((), (), nowhere, nowhere), values)
+    labels, is_named = keys.get("state", (values.index, False))
+    if is_named or "action" in keys or labels.dtype.kind not in "iuf":
+        notice("%s: there is no model to match the labels to, so the order alone counts", name)
+    elif not (np.diff(labels) > 0).all():
+        raise InputError(
+            f"{name}: its row numbers are out of order, so the order meant is unclear; sort or remove them"
+        )
+    return _without_text(name, frame).to_numpy()
+
+
+def _has_states_across(space: Space, frame: Any) -> bool:
+    """Whether the columns are states, as in a transposed table. Numbers alone do not show that."""
+    if _INDEX_KINDS.get(column_key(frame.columns.name)) == "state":
+        return True
+    if frame.shape[1] < 2 or all(str(header).isdigit() for header in frame.columns):
+        return False
+    is_state, is_action = (find_labels(frame.columns, known).min() >= 0 for known in space[:2])
+    return bool(is_state and not is_action)
+
+
+def _gather(array: Any, rows: Indices, fill: float | None, missing: Callable[[int], str]) -> Any:
+    if fill is None and rows.min() < 0:
+        raise InputError(missing(int(rows.argmin())))
+    return array[rows] if rows.min() >= 0 else np.vstack([array, np.full((1, array.shape[1]), fill)])[rows]
+
+
+def _by_action(space: Space, name: str, frame: Any, fill: float | None) -> Any:
+    """The columns of a table of states by actions, in the model's order."""
+    is_named = _INDEX_KINDS.get(column_key(frame.columns.name)) == "action"
+    if frame.shape[1] == 1 and not is_named:
+        return frame.to_numpy()
+    found = _positions(frame.columns, space.actions, "action", is_named, lambda _: f"{name}, header")
+    if found is None:
+        return frame.to_numpy()
+    if len(set(found)) < len(found):
+        raise InputError(f"{name} has two columns for one action")
+    columns = np.full(len(space.actions), -1)
+    columns[found] = np.arange(len(found))
+    return _gather(
+        frame.to_numpy().T, columns, fill, lambda at: f"{name} has no column for action {space.actions[at]}"
+    ).T
+
+
+def in_model_order(
+    space: Space,
+    name: str,
+    values: Any,
+    *,
+    is_features: bool = False,
+    fill: float | None = None,
+    place: Place | None = None,
+) -> tuple[Any, RowKind]:
+    """The values in the model's order, and whether labels say that their rows are pairs or states.
+
+    Unless it `is_features`, the columns of a table by state are actions. A missing row or column is
+    refused, or given the number `fill`. The rows of the end state are left off if they are missing.
+    """
+    if not is_labelled(values):
+        return values, None
+    import pandas as pd
+
+    place = place or (lambda row: f"{name}, row {row}")
+    if isinstance(values, Mapping):
+        nested = all(isinstance(row, Mapping | list | np.ndarray) for row in values.values())
+        values = pd.DataFrame(list(values.values()), list(values)) if nested else pd.Series(values)
+        values = values.rename_axis("state") if values.index.nlevels == 1 else values
+    if not values.size:
+        raise InputError(f"{name} is empty")
+    if values.ndim == 1:  # its entries are the values, whatever it is called
+        keys, frame = _row_labels(space, values.to_frame().iloc[:, :0])[0], values.to_frame()
+    else:
+        keys, frame = _row_labels(space, values)
+        frame = _without_text(name, frame)
+        if not is_features and _has_states_across(space, frame):
+            turned = frame.set_axis(pd.Index(keys.get("action", keys["state"])[0].to_numpy())).T
+            keys, frame = {"state": (turned.index, True)}, turned
+    array = frame.to_numpy() if is_features or "action" in keys else _by_action(space, name, frame, fill)
+    if "action" in keys and "state" not in keys:
+        raise InputError(f"{name} has labels of actions, but none of states")
+    (states, is_named), wanted = keys["state"], np.arange(len(space.states))
+    if (found := _positions(states, space.states, "state", is_named, place)) is not None:
+        ends_early = space.has_end and found.max() < wanted[-1]
+        wanted = wanted[:-1] if ends_early else wanted
+        if "action" in keys:
+            actions = _positions(keys["action"][0], space.actions, "action", True, place)
+            found = found * len(space.actions) + np.asarray(actions)
+            wanted = (space.pair_states * len(space.actions) + space.pair_actions)[
+                space.pair_states < len(wanted)
+            ]
+        if (repeated := pd.Index(found).duplicated()).any():
+            row = int(repeated.argmax())
+            raise InputError(
+                f"{place(row)}: state is {states.tolist()[row]!r}; an earlier row has its labels"
+            )
+
+        def missing(at: int) -> str:
+            if "action" not in keys:
+                return f"{name} has no row for state {space.states[at]}"
+            state, action = space.states[space.pair_states[at]], space.actions[space.pair_actions[at]]
+            return f"{name} has no row for state {state}, action {action}"
+
+        array = np.ones((len(array), 1)) if fill is not None and not array.shape[1] else array
+        array = _gather(array, pd.Index(found).get_indexer(wanted), fill, missing)
+    kind: RowKind = None if found is None else "pair" if "action" in keys else "state"
+    return array[:, 0] if array.shape[1] == 1 and not is_features else array, kind
+
+
+def by_state(space: Space, name: str, values: Any, fill: float) -> Any:
+    """Values by state in the model's order. A state that has none, such as the end, gets `fill`."""
+    array = in_model_order(space, name, values, is_features=name == "coordinates", fill=fill)[0]
+    if space.has_end and hasattr(array, "__len__") and np.shape(array)[:1] == (len(space.states) - 1,):
+        return np.concatenate([array, np.full((1, *np.shape(array)[1:]), fill)])
+    return array
+
+
+def as_start(space: Space, start: Any) -> Any:
+    """Masses by state, from such masses or from the label or position of one state."""
+    start = start.item() if isinstance(start, np.ndarray | np.generic) and start.ndim == 0 else start
+    if isinstance(start, bool) or not isinstance(start, int | str) or len(space.states) == start == 1:
+        return by_state(space, "start", start, 0.0)
+    state = int(find_labels([start], space.states)[0])
+    if isinstance(start, int) and 0 <= start < len(space.states):
+        if state not in (-1, start):
+            readings = f"the state labelled {start}, or the one at that position, {space.states[start]}"
+            raise InputError(f"start={start} may be {readings}; give a dictionary, as in {{{start}: 1}}")
+        state = start
+    if state < 0:
+        raise InputError(f"start is {start!r}, but the model has no such state")
+    return np.arange(len(space.states)) == state
