@@ -81,7 +81,8 @@ def _row_labels(space: Space, frame: Any) -> tuple[dict[str, tuple[Any, bool]], 
             kept.append(at)
     keys = {kind: (labels, True) for kind, labels in named.items()}
     unnamed = saved_index or others
-    if "state" not in keys and unnamed:
+    is_default = not saved_index and type(frame.index).__name__ == "RangeIndex"
+    if "state" not in keys and unnamed and not (is_default and "action" in keys and kept):
         keys["state"] = unnamed[0], len(unnamed) > 1 or "action" in keys
         unnamed = unnamed[1:]
     if "action" not in keys and unnamed and len(saved_index or levels) > 1:
@@ -178,7 +179,7 @@ def in_model_order(
         keys, frame = _row_labels(space, values)
         frame = _without_text(name, frame)
         if not is_features and _has_states_across(space, frame):
-            turned = frame.set_axis(pd.Index(keys.get("action", keys["state"])[0].to_numpy())).T
+            turned = frame.set_axis(pd.Index((keys.get("action") or keys["state"])[0].to_numpy())).T
             keys, frame = {"state": (turned.index, True)}, turned
     array = frame.to_numpy() if is_features or "action" in keys else _by_action(space, name, frame, fill)
     if "action" in keys and "state" not in keys:

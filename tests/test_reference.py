@@ -16,6 +16,7 @@ from numpydoc.validate import validate
 
 import lpmdp as package
 from lpmdp.solvers.residual.minimizers import MINIMIZERS
+from lpmdp.validation.learning.methods import LEARNERS
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
@@ -109,6 +110,16 @@ def test_the_version():
 def test_the_help_names_every_minimiser(lpmdp):
     helps = [PUBLIC[f"lpmdp.{name}"].__doc__ for name in ("solvers.minimize_residual", "validation.certify")]
     assert all(name in text for name in MINIMIZERS for text in [*helps, lpmdp("certify", "--help")[1]])
+
+
+def test_the_help_of_learn_says_what_each_method_uses():
+    rows = re.findall(
+        r"^ {4}([a-z, -]+?) {2,}(\w+(?:, \w+)*?)(?:, and .*)?$",
+        inspect.getdoc(PUBLIC["lpmdp.validation.learn"]),
+        flags=re.M,
+    )
+    stated = {name: set(used.split(", ")) for names, used in rows for name in names.split(", ")}
+    assert stated == {name: set(learner.options) for name, learner in LEARNERS.items()}
 
 
 def test_the_options_of_learn_are_grouped(lpmdp):

@@ -71,7 +71,7 @@ def unvisited_reward(counts: Counts, unvisited: str) -> float:
     """What a pair with no sample is taken to pay."""
     if as_choice("unvisited", unvisited, UNVISITED) == "error" and counts.unvisited.any():
         first = counts.space.pair_name(int(counts.unvisited.argmax()))
-        raise InputError(f"{counts.unvisited.sum():,} pairs have no sample; the first is {first}")
+        raise InputError(f"{counts.unvisited.sum():,} of the pairs have no sample; the first is {first}")
     seen = [*counts.reward_range, *([0.0] if counts.ends.any() else [])]
     return {"pessimistic": min(seen), "optimistic": max(seen)}.get(unvisited, 0.0)
 

@@ -30,8 +30,8 @@ class Projector:
     weights : array_like, optional
         One positive weight per entry of the target. They are scaled to sum to 1. None is uniform.
     method : str, default "auto"
-        "cvxpy" is the ground truth, and "newton" the fast path under the same proof. "auto" takes CVXPY up to
-        5,000 rows and at p = 1 and inf, and Newton's method otherwise.
+        "cvxpy" solves a convex program, and "newton" is several times faster. Both answers get the same
+        proof. "auto" takes CVXPY up to 5,000 rows and at p = 1 and inf, and Newton's method otherwise.
 
     Examples
     --------
@@ -80,8 +80,8 @@ def project(
 ) -> Projection:
     """Find the theta that brings `features @ theta` closest to a target in a weighted L_p norm.
 
-    The norm is (sum_i w_i |x_i|^p)^(1/p). The answer is accepted only if a dual vector proves its distance to
-    1e-8, or to the rounding of the data.
+    The norm is (sum_i w_i |x_i|^p)^(1/p), and at p = inf it is max |x_i|, whatever the weights. The answer is
+    accepted only if a dual vector proves its distance to a relative 1e-8, or to the rounding of the data.
 
     Parameters
     ----------
@@ -94,8 +94,8 @@ def project(
     weights : array_like, optional
         One positive weight per entry of the target. They are scaled to sum to 1. None is uniform.
     method : str, default "auto"
-        "cvxpy" is the ground truth, and "newton" the fast path under the same proof. "auto" takes CVXPY up to
-        5,000 rows and at p = 1 and inf, and Newton's method otherwise.
+        "cvxpy" solves a convex program, and "newton" is several times faster. Both answers get the same
+        proof. "auto" takes CVXPY up to 5,000 rows and at p = 1 and inf, and Newton's method otherwise.
 
     Returns
     -------
@@ -106,8 +106,8 @@ def project(
     Raises
     ------
     NumericalError
-        If the distance cannot be proven for another reason. The best projection found is attached as
-        `partial`.
+        If the distance cannot be proven, although the features are not nearly dependent. The best projection
+        found is attached as `partial`.
 
     Warns
     -----

@@ -113,6 +113,7 @@ NUMBERED = MDP(P, R, 0.9, state_labels=[3, 1, 2], action_labels=[1, 0])
             "state is 'okk'; the model has no such",
         ),
         (lambda: weights_of(TABLE.drop(index="ok")), "no row for state ok"),
+        (lambda: weights_of(forms(TABLE)[5].drop(columns="state")), "labels of actions, but none of states"),
         (lambda: weights_of(TABLE.rename(columns={"go": "og"})), "action is 'og'"),
         (lambda: weights_of(pd.Series([1, 2, 3], [2, 1, 0])), "row numbers must count up"),
         (

@@ -256,9 +256,14 @@ def certify(
         Theorem 11      |Q - Qbar| <= (1 + C) E
         refined bound   e <= Cref E
 
-    All three need the Bellman residual of theta to be at most that of Qbar, as it is for a global minimiser.
-    The first two also need the effective rate g to be below 1, and have C = (1 + g) / (1 - g). The refined
-    constant Cref exists for every p. Each side is an interval that allows for all numerical error.
+    Every distance is in the problem's norm. All three statements need the premise that the Bellman residual
+    of theta is at most that of Qbar, as it is for a global minimiser. The first two also need the rate
+    g = discount * (n wmax / wmin)^(1/p) to be below 1, for n pairs with weights w, and they have
+    C = (1 + g) / (1 - g). Cref exists for every p, and `bounds.refined_constants` gives its formula.
+
+    Each side is an interval that allows for all numerical error. A verdict is "holds", "violated" or
+    "undecided" by those intervals, "exact" if both are 0, "premise_unmet" if theta's residual is too large,
+    and "out_of_regime" if g is not below 1.
 
     Parameters
     ----------

@@ -30,7 +30,8 @@ for command in (
     certify.verify,
     learn.learn,
 ):
-    app.command(cls=GroupedCommand)(command)
+    # Left to itself, Typer cuts the summaries short in the list of commands.
+    app.command(cls=GroupedCommand, short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _print_version(asked: bool) -> None:

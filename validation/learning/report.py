@@ -37,14 +37,15 @@ class LearningReport(Displayed):
         What that policy loses against the optimal one on the true model, from the start distribution.
     loss_bound : float
         A bound on the loss from the data alone, which holds with probability 1 - `delta`. It is infinite if a
-        pair has no sample, if the range of a log's rewards is not given, or if the method plays the model
-        itself.
+        pair has no sample, if the range of a log's rewards is not given, or if the method draws its own
+        samples, as "dqn" and "monte-carlo" do.
     planning_error : float
         The policy's loss on the tabular model of the data, which is part of the bound.
     trivial_bound : float
         The length of the rewards' range over (1 - discount). No policy loses more.
     q_error : float
-        The largest error of `q` against the optimal Q-function, or against the evaluated policy's.
+        The largest error of `q` against the optimal Q-function, or against the evaluated policy's, at the
+        method's temperature.
     radii : ModelError or None
         Hoeffding's radii for the model of the data.
     radii_cover : bool or None

@@ -70,7 +70,16 @@ def learn(
     - the sampling: `seed`, `data`, `distribution` and `noise`
     - the bounds: `delta`
 
-    The report's notes name any setting that the chosen method does not use.
+    Each method uses only some of the first two groups. The report's notes name any other that was given.
+
+        model-based     policy, temperature, unvisited
+        linear-model    features, policy, temperature, unvisited
+        fqi, fqe        features, regressor, p, policy, temperature, iterations, unvisited
+        dqn             features, regressor, temperature, iterations
+        monte-carlo     features, regressor, p, policy
+        sampled-loss    features, policy, temperature, iterations, unvisited
+        q-learning, td  policy, iterations, step_size, unvisited
+        soft-pi         evaluator, iterations, step_size, and its evaluator's but policy and temperature
 
     Parameters
     ----------
@@ -80,10 +89,11 @@ def learn(
         The method. These learn a policy: "model-based" (plan on the frequencies), "linear-model" (plan on a
         linear model, which needs `features`), "fqi" (fitted Q-iteration), "dqn", "sampled-loss" (minimise the
         sampled Bellman loss), "q-learning" and "soft-pi" (soft policy iteration). These evaluate `policy`:
-        "fqe" (fitted evaluation), "td" and "monte-carlo".
+        "fqe" (fitted evaluation), "td" and "monte-carlo". So does any other that uses `policy`, if one is
+        given.
     samples_per_pair : int
-        The number of samples of each state-action pair. "dqn" plays as many steps in all, and for
-        "monte-carlo" it is the number of rollouts from each pair.
+        The number of samples of each state-action pair. "dqn" takes this many steps for each pair of the
+        model. For "monte-carlo" it is the number of rollouts from each pair.
     features : array_like or sparse array, optional
         One row per pair, for a linear class or as the inputs of `regressor`. With neither, the class is
         tabular.
@@ -114,7 +124,8 @@ def learn(
         The probability with which the report's bounds may fail.
     data : str, default "generative"
         "generative" samples every pair equally often. "offline" draws as many pairs in all from
-        `distribution`, and "online" walks as many steps under the uniform policy.
+        `distribution`, and "online" walks under the uniform policy, in as many whole episodes of
+        5 / (1 - discount) steps as fit in that total.
     distribution : array_like, optional
         For offline data: weights for drawing pairs, as a vector over the pairs or an array (S, A). None is
         uniform.
@@ -124,7 +135,14 @@ def learn(
     Returns
     -------
     LearningReport
-        The learned `policy` and `q`, the true `loss`, its `loss_bound` from the data, and the `checks`.
+        The learned `policy` and `q`, its true `loss` from the start distribution, a `loss_bound` from the
+        data, and the `checks`.
+
+    Raises
+    ------
+    InputError
+        If two settings conflict, as `p` does with `regressor`, or `distribution` with data that are not
+        "offline".
 
     Examples
     --------

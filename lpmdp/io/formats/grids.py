@@ -81,12 +81,15 @@ def read_grid(path: Path, convert: Callable[[Any, Place | None], _T]) -> _T:
     results, errors = {}, []
     with reading(path):
         head = read_head(file := TextFile(path))
-        for layout in find_grids(head, LABEL_COLUMNS):
-            try:
-                with _holding_notices(notices := list[logging.LogRecord]()):
-                    results[layout.reading] = convert(*_read(file, head, layout)), notices
-            except InputError as error:
-                errors.append(error)
+        layouts = list(find_grids(head, LABEL_COLUMNS))
+    for layout in layouts:
+        try:
+            with reading(path):
+                frame, place = _read(file, head, layout)
+            with _holding_notices(notices := list[logging.LogRecord]()):
+                results[layout.reading] = convert(frame, place), notices
+        except InputError as error:
+            errors.append(error)
     if len(results) > 1:
         raise InputError(f"{path}: it fits with {', and with '.join(results)}; {CURE}")
     if not results:

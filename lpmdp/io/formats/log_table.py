@@ -118,6 +118,10 @@ def coded(table: Records, names: tuple[str, ...], match_case: bool | None) -> tu
         rule = "another row spells it otherwise; mend it, or give match_case (--match-case or --ignore-case)"
         for name, loose, spelled in zip(names, codes, exact[1], strict=True):
             table.refuse(name, spelling[loose] != spelled, rule)
+    first: dict[str, object] = {}
+    for label in labels if isinstance(labels, tuple) else ():
+        if first.setdefault(key := unicodedata.normalize("NFKC", str(label)).rstrip("."), label) != label:
+            notice("%s: %r and %r look alike, but are read as two labels", table.source, first[key], label)
     return labels, codes
 
 

@@ -18,7 +18,8 @@ from lpmdp._arguments.limits import check_size
 from lpmdp._labels import Labels, listed, notice
 from lpmdp._model_data import ModelData
 from lpmdp.errors import InputError
-from lpmdp.io.formats.arrays import from_arrays, matlab_layout
+from lpmdp.io.formats.array_forms import matlab_layout
+from lpmdp.io.formats.arrays import from_arrays
 from lpmdp.io.formats.streams import FORMATS, reading
 from lpmdp.io.formats.writing import writing
 from lpmdp.typing import Matrix

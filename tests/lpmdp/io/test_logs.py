@@ -80,6 +80,8 @@ def test_arrays_with_end_flags():
 
 def test_what_a_log_leaves_out_is_named(caplog):
     load_transitions(STEPS | {"next_state": [0, 7], "finished": [1, 0], "observation": [3, 4]})
+    load_transitions(STEPS | {"action": ["run", "run."]})
+    assert "'run' and 'run.' look alike" in caplog.text
     assert "ignored: 'finished', 'observation'" in caplog.text
     assert "never left ends the episode, at reward 0: 7" in caplog.text
 

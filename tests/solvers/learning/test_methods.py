@@ -121,7 +121,7 @@ def test_unvisited_pairs_stay_put(rule, reward):
     assert model.rewards.tolist() == [-7, reward, -2, reward]
     assert model.successors.toarray().tolist() == [[0, 1], [1, 0], [1, 0], [0, 1]]
     assert q_learning(data, 0.5, unvisited=rule).q[1] == 2 * reward
-    with pytest.raises(InputError, match="2 pairs have no sample; the first is state 0, action 1"):
+    with pytest.raises(InputError, match="2 of the pairs have no sample; the first is state 0, action 1"):
         estimate_mdp(data, 0.5, unvisited="error")
 
 

@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 from lpmdp.validation import run_study, write_report
-from lpmdp.validation.studies.report.certificates import mean_interval, paired_differences
+from lpmdp.validation.studies.report.certificate_sections import mean_interval, paired_differences
 
 STUDY = {
     "instances": 3,

@@ -280,10 +280,10 @@ def test_stored_formats(tmp_path):
 
 
 def test_shipped_studies(tmp_path):
-    from lpmdp.validation.studies.report import methods
+    from lpmdp.validation.studies.report import method_sections
 
     assert Plan(read_study("broad")).total >= 10_000
     run_jobs("samples", tmp_path, workers=1)
     rows = read_results(tmp_path)
-    assert methods.error_slope(rows) == pytest.approx(-0.5, abs=0.05)
-    assert {check.verdict for check in methods.coverage(rows)} == {"holds"}
+    assert method_sections.error_slope(rows) == pytest.approx(-0.5, abs=0.05)
+    assert {check.verdict for check in method_sections.coverage(rows)} == {"holds"}

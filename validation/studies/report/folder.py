@@ -21,8 +21,8 @@ from lpmdp.validation.certificates.certificate import BOUNDS
 from lpmdp.validation.output.display import Heading, Part, Table, to_html
 from lpmdp.validation.output.strict_json import plain
 from lpmdp.validation.studies.plan import KINDS, Plan
-from lpmdp.validation.studies.report import certificates, methods
-from lpmdp.validation.studies.report.sections import Section, short, varying
+from lpmdp.validation.studies.report import certificate_sections, method_sections
+from lpmdp.validation.studies.report.shared import Section, short, varying
 from lpmdp.validation.studies.store import check_report_files, open_store, study_json
 
 VERSION = 1
@@ -162,21 +162,21 @@ def write_report(folder: str | Path) -> Summary:
     check_report_files(out, study, stored)
     sentences, sections = [], list[Section]()
     if "certificate" in tables:
-        rows = tables["certificate"] = certificates.completed(tables["certificate"])
-        sentences.append(certificates.answer(rows))
-        sections += certificates.sections(rows)
-        write_text(out / "verdicts.tex", _latex(certificates.verdict_table(rows)))
+        rows = tables["certificate"] = certificate_sections.completed(tables["certificate"])
+        sentences.append(certificate_sections.answer(rows))
+        sections += certificate_sections.sections(rows)
+        write_text(out / "verdicts.tex", _latex(certificate_sections.verdict_table(rows)))
     others = sum(int(rows["violated"].sum()) for kind, rows in tables.items() if kind != "certificate")
     if "learning" in tables:
-        sentences.append(methods.learning_answer(tables["learning"]))
-        others += sum(check.verdict == "violated" for check in methods.coverage(tables["learning"]))
+        sentences.append(method_sections.learning_answer(tables["learning"]))
+        others += sum(check.verdict == "violated" for check in method_sections.coverage(tables["learning"]))
     failed = sum(int(rows["failure"].notna().sum()) for rows in tables.values())
     missing = Plan(study).total - sum(map(len, tables.values()))
     remarks = {"Other checks violated": others, "Rows that failed": failed, "Rows not yet run": missing}
     answer = " ".join(
         [*filter(None, sentences), *(f"{text}: {count:,}." for text, count in remarks.items() if count)]
     )
-    sections += [*methods.sections(tables), _cases(tables, str(folder))]
+    sections += [*method_sections.sections(tables), _cases(tables, str(folder))]
 
     for index, (kind, rows) in enumerate(stored.items()):
         _write_csv(rows, out / ("results.csv" if index == 0 else f"{kind}.csv"))

@@ -19,6 +19,8 @@ def test_a_list_of_matrices_needs_a_layout_only_if_it_has_two_readings():
         MDP(BY_ACTION, [1, 0], 0.5)
     assert_allclose(solve(MDP(BY_ACTION, [1, 0], 0.5, layout="ass")).v, [2, 1])
     assert_allclose(solve(MDP(BY_ACTION, [1, 0], 0.5, layout="sas")).v, [4 / 3, 2 / 3])
+    with pytest.raises(InputError, match="matrices of rewards may be"):
+        MDP(list(map(sparse.csr_array, BY_ACTION)), BY_ACTION, 0.5)
     assert_allclose(solve(MDP([*BY_ACTION, BY_ACTION[0]], [1, 0], 0.5)).v, [2, 1])
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from lpmdp.validation.learning.checks.chance import judge_failure_rate
 from lpmdp.validation.output.display import Part, Table
 from lpmdp.validation.output.plotting import COLOURS, new_figure
-from lpmdp.validation.studies.report.sections import (
+from lpmdp.validation.studies.report.shared import (
     Cell,
     Section,
     groups,

@@ -10,7 +10,7 @@ from scipy import special
 from lpmdp.validation.certificates.certificate import BOUNDS
 from lpmdp.validation.output.display import Table
 from lpmdp.validation.output.plotting import COLOURS, new_figure
-from lpmdp.validation.studies.report.sections import (
+from lpmdp.validation.studies.report.shared import (
     Cell,
     Section,
     groups,
