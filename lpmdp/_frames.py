@@ -1,5 +1,6 @@
 """Put labelled numbers, from pandas, a dictionary or a file, into a model's order. Labels beat position."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +13,8 @@ from lpmdp.typing import Indices
 # No one-letter headers here: a feature may well be called s or a.
 LABEL_COLUMNS = {"state": ("idstate", "idstatefrom", "state_id"), "action": ("idaction", "action_id")}
 _KINDS = {column_key(alias): kind for kind, others in LABEL_COLUMNS.items() for alias in (kind, *others)}
-_INDEX_KINDS = _KINDS | {"s": "state", "obs": "state", "observation": "state", "a": "action"}
+_INDEX_KINDS = _KINDS | dict.fromkeys(["s", "states", "obs", "observation", "observations"], "state")
+_INDEX_KINDS |= dict.fromkeys(["a", "actions"], "action")
 INDEX_HEADERS = "index", "id", "unnamed0", "unnamed1"
 RowKind = Literal["pair", "state"] | None
 Place = Callable[[int], str]
@@ -28,6 +30,9 @@ class Space(NamedTuple):
     has_end: bool = False
 
 
+_NO_MODEL = Space((), (), np.zeros(0, dtype=int), np.zeros(0, dtype=int))
+
+
 def is_labelled(values: Any) -> bool:
     """Whether this is a pandas object or a dictionary. Some sparse matrices are dictionaries too."""
     return hasattr(values, "reset_index") or (isinstance(values, Mapping) and not hasattr(values, "nnz"))
@@ -41,6 +46,9 @@ def _positions(given: Any, known: Labels, kind: str, is_named: bool, place: Plac
         return None
     codes, distinct = given.factorize(use_na_sentinel=False)
     found: Indices = find_labels(distinct.tolist(), known)[codes]
+    if numbers is not None and len(distinct) < len(given):  # as after a concat
+        notice("%s: the index repeats itself, so the order alone counts", place(0))
+        return None
     if found.min() >= 0:
         if numbers is None or not (rising and numbers[0] in (0, 1) and np.ptp(numbers) == len(found) - 1):
             return found
@@ -62,14 +70,16 @@ def _is_text(column: Any) -> bool:
     return column.dtype.kind == "O" and all(isinstance(cell, str) for cell in column.dropna().unique())
 
 
-def _row_labels(space: Space, frame: Any) -> tuple[dict[str, tuple[Any, bool]], Any]:
+def _row_labels(
+    space: Space, frame: Any, kinds: Mapping[str, str] = _KINDS
+) -> tuple[dict[str, tuple[Any, bool]], Any]:
     """The labels of the rows by kind, each with whether its name says so, and the remaining columns."""
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     named = {_INDEX_KINDS[key]: level for level in levels if (key := column_key(level.name)) in _INDEX_KINDS}
     others = [level for level in levels if column_key(level.name) not in _INDEX_KINDS]
     saved_index, kept = [], list[int]()
     for at, (header, column) in enumerate(frame.items()):
-        kind = _KINDS.get(key := column_key(header))
+        kind = kinds.get(key := column_key(header))
         for candidate, known in (("state", space.states), ("action", space.actions)):
             if not kind and candidate not in named and _is_text(column):
                 kind = candidate if (find_labels(column.dropna().unique(), known) >= 0).any() else None
@@ -103,12 +113,11 @@ def without_labels(name: str, values: Any) -> Any:
     """The numbers of a table in its own order, where there is no model to match its labels to."""
     if not is_labelled(values):
         return values
-    nowhere = np.zeros(0, dtype=np.int64)
-    keys, frame = _row_labels(Space((), (), nowhere, nowhere), values)
+    keys, frame = _row_labels(_NO_MODEL, values)
     labels, is_named = keys.get("state", (values.index, False))
     if is_named or "action" in keys or labels.dtype.kind not in "iuf":
         notice("%s: there is no model to match the labels to, so the order alone counts", name)
-    elif not (np.diff(labels) > 0).all():
+    elif labels.is_unique and not (np.diff(labels) > 0).all():
         raise InputError(
             f"{name}: its row numbers are out of order, so the order meant is unclear; sort or remove them"
         )
@@ -131,21 +140,104 @@ def _gather(array: Any, rows: Indices, fill: float | None, missing: Callable[[in
     return array[rows] if rows.min() >= 0 else np.vstack([array, np.full((1, array.shape[1]), fill)])[rows]
 
 
-def _by_action(space: Space, name: str, frame: Any, fill: float | None) -> Any:
-    """The columns of a table of states by actions, in the model's order."""
-    is_named = _INDEX_KINDS.get(column_key(frame.columns.name)) == "action"
-    if frame.shape[1] == 1 and not is_named:
+def _ordered_columns(frame: Any, known: Labels, kind: str, name: str, fill: float | None) -> Any:
+    """A table whose columns are headed by actions or by next states, in the model's order."""
+    is_named = _INDEX_KINDS.get(column_key(frame.columns.name)) == kind
+    has_header = not all(re.fullmatch(r"column \d+|V\d+", str(header)) for header in frame.columns)
+    if not has_header or (frame.shape[1] == 1 and not is_named):
         return frame.to_numpy()
-    found = _positions(frame.columns, space.actions, "action", is_named, lambda _: f"{name}, header")
-    if found is None:
+    if (found := _positions(frame.columns, known, kind, is_named, lambda _: f"{name}, header")) is None:
         return frame.to_numpy()
     if len(set(found)) < len(found):
-        raise InputError(f"{name} has two columns for one action")
-    columns = np.full(len(space.actions), -1)
+        raise InputError(f"{name} has two columns for one {kind}")
+    columns = np.full(len(known), -1)
     columns[found] = np.arange(len(found))
     return _gather(
-        frame.to_numpy().T, columns, fill, lambda at: f"{name} has no column for action {space.actions[at]}"
+        frame.to_numpy().T, columns, fill, lambda at: f"{name} has no column for {kind} {known[at]}"
     ).T
+
+
+def _refuse_unnamed_states(space: Space, name: str, frame: Any) -> None:
+    """Two columns may be two actions, or a state and its value."""
+    if frame.shape[1] != 2 or len(frame) < 3 or frame.columns.dtype.kind != "O":
+        return
+    found = find_labels(frame.iloc[:, 0].tolist(), space.states)
+    if (
+        found.min() >= 0
+        and len(set(found)) == len(found)
+        and find_labels(frame.columns, space.actions).min() < 0
+    ):
+        readings = "the first column may be the states, or the values of the first action"
+        raise InputError(f"{name}: {readings}; head it 'state', or head both columns with their actions")
+
+
+def _as_pandas(values: Any) -> Any:
+    """The keys of a dictionary are states or pairs. The keys of dictionaries inside it are actions."""
+    import pandas as pd
+
+    if not isinstance(values, Mapping):
+        return values
+    nested = all(isinstance(row, Mapping | list | np.ndarray) for row in values.values())
+    values = pd.DataFrame(list(values.values()), list(values)) if nested else pd.Series(values)
+    return values.rename_axis("state") if values.index.nlevels == 1 else values
+
+
+def _labels_and_values(space: Space, name: str, values: Any, is_features: bool, fill: float | None) -> Any:
+    import pandas as pd
+
+    if values.ndim == 1:  # its entries are the values, whatever it is called
+        return _row_labels(space, values.to_frame().iloc[:, :0])[0], values.to_numpy()[:, None]
+    # Short names such as s are labels in a table of values, but may well be features.
+    doubtful = [header for header in values.columns if _INDEX_KINDS.get(column_key(header)) == "state"]
+    keys, frame = _row_labels(space, values, _INDEX_KINDS if doubtful and not is_features else _KINDS)
+    frame = _without_text(name, frame)
+    if is_features:
+        if doubtful := [header for header in doubtful if header in frame.columns]:
+            notice(
+                "%s: the column %r is read as a feature; head it 'state' if it holds labels",
+                name,
+                doubtful[0],
+            )
+        return keys, frame.to_numpy()
+    if _has_states_across(space, frame):
+        frame = frame.set_axis(pd.Index((keys.get("action") or keys["state"])[0].to_numpy())).T
+        keys = {"state": (frame.index, True)}
+    elif "action" in keys:
+        return keys, frame.to_numpy()
+    elif not keys["state"][1]:
+        _refuse_unnamed_states(space, name, frame)
+    return keys, _ordered_columns(frame, space.actions, "action", name, fill)
+
+
+def _ordered_rows(
+    space: Space, name: str, keys: Any, array: Any, fill: float | None, place: Place
+) -> tuple[Any, RowKind]:
+    import pandas as pd
+
+    if "state" not in keys:
+        raise InputError(f"{name} has labels of actions, but none of states")
+    (states, is_named), by_pair = keys["state"], "action" in keys
+    if (found := _positions(states, space.states, "state", is_named, place)) is None:
+        return array, None
+    count = len(space.states) - (space.has_end and found.max() < len(space.states) - 1)
+    wanted = np.arange(count)
+    if by_pair:
+        actions = np.asarray(_positions(keys["action"][0], space.actions, "action", True, place))
+        found = found * len(space.actions) + actions
+        wanted = (space.pair_states * len(space.actions) + space.pair_actions)[space.pair_states < count]
+    if (repeated := pd.Index(found).duplicated()).any():
+        row = int(repeated.argmax())
+        raise InputError(f"{place(row)}: state is {states.tolist()[row]!r}; an earlier row has its labels")
+
+    def missing(at: int) -> str:
+        if not by_pair:
+            return f"{name} has no row for state {space.states[at]}"
+        state, action = space.states[space.pair_states[at]], space.actions[space.pair_actions[at]]
+        return f"{name} has no row for state {state}, action {action}"
+
+    if by_pair and fill is not None and not array.shape[1]:  # a list of pairs, such as a policy's choices
+        array = np.ones((len(array), 1))
+    return _gather(array, pd.Index(found).get_indexer(wanted), fill, missing), "pair" if by_pair else "state"
 
 
 def in_model_order(
@@ -166,50 +258,46 @@ def in_model_order(
         return values, None
     import pandas as pd
 
-    place = place or (lambda row: f"{name}, row {row}")
-    if isinstance(values, Mapping):
-        nested = all(isinstance(row, Mapping | list | np.ndarray) for row in values.values())
-        values = pd.DataFrame(list(values.values()), list(values)) if nested else pd.Series(values)
-        values = values.rename_axis("state") if values.index.nlevels == 1 else values
-    if not values.size:
-        raise InputError(f"{name} is empty")
-    if values.ndim == 1:  # its entries are the values, whatever it is called
-        keys, frame = _row_labels(space, values.to_frame().iloc[:, :0])[0], values.to_frame()
-    else:
-        keys, frame = _row_labels(space, values)
-        frame = _without_text(name, frame)
-        if not is_features and _has_states_across(space, frame):
-            turned = frame.set_axis(pd.Index((keys.get("action") or keys["state"])[0].to_numpy())).T
-            keys, frame = {"state": (turned.index, True)}, turned
-    array = frame.to_numpy() if is_features or "action" in keys else _by_action(space, name, frame, fill)
-    if "action" in keys and "state" not in keys:
-        raise InputError(f"{name} has labels of actions, but none of states")
-    (states, is_named), wanted = keys["state"], np.arange(len(space.states))
-    if (found := _positions(states, space.states, "state", is_named, place)) is not None:
-        ends_early = space.has_end and found.max() < wanted[-1]
-        wanted = wanted[:-1] if ends_early else wanted
-        if "action" in keys:
-            actions = _positions(keys["action"][0], space.actions, "action", True, place)
-            found = found * len(space.actions) + np.asarray(actions)
-            wanted = (space.pair_states * len(space.actions) + space.pair_actions)[
-                space.pair_states < len(wanted)
-            ]
-        if (repeated := pd.Index(found).duplicated()).any():
-            row = int(repeated.argmax())
-            raise InputError(
-                f"{place(row)}: state is {states.tolist()[row]!r}; an earlier row has its labels"
-            )
-
-        def missing(at: int) -> str:
-            if "action" not in keys:
-                return f"{name} has no row for state {space.states[at]}"
-            state, action = space.states[space.pair_states[at]], space.actions[space.pair_actions[at]]
-            return f"{name} has no row for state {state}, action {action}"
-
-        array = np.ones((len(array), 1)) if fill is not None and not array.shape[1] else array
-        array = _gather(array, pd.Index(found).get_indexer(wanted), fill, missing)
-    kind: RowKind = None if found is None else "pair" if "action" in keys else "state"
+    try:
+        keys, array = _labels_and_values(space, name, _as_pandas(values), is_features, fill)
+        array, kind = _ordered_rows(
+            space, name, keys, array, fill, place or (lambda row: f"{name}, row {row}")
+        )
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a table with one number or name in each cell ({error})") from error
+    array = np.where(pd.isna(array), np.nan, array) if array.dtype.kind == "O" else array
     return array[:, 0] if array.shape[1] == 1 and not is_features else array, kind
+
+
+def by_next_state(name: str, values: Any, states: Labels | None, actions: Labels | None) -> Any:
+    """DataFrames with one column per next state, alone or in a list, as arrays in the model's order.
+
+    Where the model has no labels, the frame's own names give the order.
+    """
+    if isinstance(values, list | tuple) and any(hasattr(item, "reset_index") for item in values):
+        states = (
+            tuple(values[0].columns)
+            if states is None and _has_names(getattr(values[0], "columns", ()))
+            else states
+        )
+        return [by_next_state(f"{name}[{at}]", item, states, [0]) for at, item in enumerate(values)]
+    if not hasattr(values, "reset_index") or values.ndim != 2:
+        return values
+    keys, frame = _row_labels(_NO_MODEL, values)
+    if states is None:
+        states = tuple(frame.columns) if _has_names(frame.columns) else range(frame.shape[1])
+    if actions is None:
+        named = keys["action"][0].unique() if "action" in keys else ()
+        actions = tuple(named) if _has_names(named) else range(max(len(frame) // max(len(states), 1), 1))
+    space = Space(states, actions, *np.divmod(np.arange(len(states) * len(actions)), len(actions)))
+    rows = in_model_order(space, name, values, is_features=True, fill=0.0)[0]
+    return _ordered_columns(type(frame)(rows, columns=frame.columns), states, "next state", name, 0.0)
+
+
+def _has_names(labels: Any) -> bool:
+    return any(isinstance(label, str) for label in labels)
 
 
 def by_state(space: Space, name: str, values: Any, fill: float) -> Any:

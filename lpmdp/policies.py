@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -77,62 +78,69 @@ def _is_finished(mdp: MDP) -> Mask:
     return np.asarray(unpaid & (np.bincount(sources, ~absorbs[entries.col], mdp.n_states) == 0))
 
 
-def _chosen_actions(mdp: MDP, values: Any, are_labels: bool) -> Array:
-    """The position of the action in each state, or NaN where none is given."""
-    cells = np.asarray(values)
-    if cells.dtype.kind in "biuf" and not (are_labels and mdp.action_labels != range(mdp.n_actions)):
-        return cells.astype(float)
+def _chosen_actions(mdp: MDP, cells: Any, numbers_are: str) -> Array:
+    """The position of the action in each state, or NaN where none is given.
+
+    Numbers are "positions" or "labels", or "either" if nothing says which.
+    """
+    has_text = any(isinstance(cell, str) for cell in cells) if cells.dtype.kind == "O" else False
+    if not has_text and (numbers_are == "positions" or mdp.action_labels == range(mdp.n_actions)):
+        return as_floats("policy", cells)
     given = np.array([cell is not None and cell == cell for cell in cells.tolist()])
     found = np.where(given, find_labels(cells.tolist(), mdp.action_labels), np.nan)
-    is_text = np.array([isinstance(cell, str) for cell in cells.tolist()])
-    if is_text.any():
-        if (found < 0).any():
-            state = int(np.argmax(found < 0))
-            raise InputError(f"policy: state {mdp.state_labels[state]} has the unknown action {cells[state]}")
-        return found
-    numbers = as_floats("policy", cells)
-    if not are_labels or (found < 0).any():
-        return numbers
-    if np.isin(numbers[given], range(mdp.n_actions)).all() and (numbers != found)[given].any():
-        raise InputError(
-            "policy: its numbers may be labels or positions of actions; give a table of probabilities"
-        )
+    if (unknown := found < 0).any():
+        if not has_text:
+            return as_floats("policy", cells)
+        state = int(unknown.argmax())
+        raise InputError(f"policy: state {mdp.state_labels[state]} has the unknown action {cells[state]}")
+    if not has_text and numbers_are == "either":
+        numbers = as_floats("policy", cells)[given]
+        if np.isin(numbers, range(mdp.n_actions)).all() and (numbers != found[given]).any():
+            cure = "give the columns state and action for labels, or an array for positions"
+            raise InputError(f"policy: its numbers may be labels or positions of actions; {cure}")
     return found
+
+
+def _deterministic(mdp: MDP, actions: Array) -> Array:
+    states = np.flatnonzero(~np.isnan(actions))
+    if (broken := np.isinf(actions[states]) | (actions[states] != np.round(actions[states]))).any():
+        state = states[broken.argmax()]
+        raise InputError(
+            f"policy: state {mdp.state_labels[state]} has action {actions[state]}, not a whole number"
+        )
+    result = np.zeros(mdp.n_pairs)
+    result[mdp.pair_index(states, actions[states].clip(-(2**53), 2**53).astype(np.int64))] = 1.0
+    return result
 
 
 def _unscaled(mdp: MDP, policy: Any, place: Place | None) -> Array:
     """Probabilities by pair as they were given, and 0 where none was."""
     values, kind = in_model_order(mdp.space, "policy", policy, fill=np.nan, place=place)
     is_listed = isinstance(values, list | tuple) and any(isinstance(entry, str) for entry in values)
-    has_text = is_listed or (
-        isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "OU"
-    )
-    array = np.array(values, dtype=object) if has_text else as_floats("policy", values)
-    rows = [mdp.n_states, mdp.n_states - mdp.space.has_end]
-    if array.ndim == 1 and len(array) in rows and kind != "pair":
+    if is_listed or (isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "OU"):
+        array = np.fromiter(values, object)
+    else:
+        array = as_floats("policy", values)
+    states = [mdp.n_states, mdp.n_states - mdp.space.has_end]
+    pairs = mdp.first_pairs[states].tolist()
+    if array.ndim == 1 and len(array) in states and kind != "pair":
         # Where a vector by pair is as long, probabilities are floats and actions are integers.
-        is_float = np.asarray(values).dtype.kind == "f" and kind is None
-        could_be_pairs = is_float and len(array) in [mdp.first_pairs[count] for count in rows]
-        if not (could_be_pairs and ((array == 1).all() or (array % 1).any())):
-            actions = _chosen_actions(mdp, array if has_text else values, is_labelled(policy))
-            states = np.flatnonzero(~np.isnan(actions))
-            if (broken := np.isinf(actions[states]) | (actions[states] != np.round(actions[states]))).any():
-                state = states[broken.argmax()]
-                raise InputError(
-                    f"policy: state {mdp.state_labels[state]} has action {actions[state]}, not a whole number"
-                )
-            result: Array = np.zeros(mdp.n_pairs)
-            result[mdp.pair_index(states, actions[states].clip(-(2**53), 2**53).astype(np.int64))] = 1.0
-            return result
-    if array.shape not in [
-        shape for count in rows for shape in ((count, mdp.n_actions), (mdp.first_pairs[count],))
-    ]:
+        may_be_by_pair = (
+            kind is None and len(array) in pairs and not is_listed and np.asarray(values).dtype.kind == "f"
+        )
+        if not (may_be_by_pair and ((array == 1).all() or (array % 1).any())):
+            numbers_are = (
+                "labels" if isinstance(policy, Mapping) else "either" if kind or place else "positions"
+            )
+            return _deterministic(mdp, _chosen_actions(mdp, array, numbers_are))
+    if array.shape not in [*((count, mdp.n_actions) for count in states), *((count,) for count in pairs)]:
         forms = f"({mdp.n_states}, {mdp.n_actions}) probabilities or {mdp.n_states} actions"
         end = ", with or without the added end state" * mdp.space.has_end
         raise InputError(f"policy must be {forms}{end}, but has shape {array.shape}")
     array = as_floats("policy", array)
-    array = np.nan_to_num(array, posinf=np.inf, neginf=-np.inf) if is_labelled(policy) else array
-    return as_pair_vector(mdp, "policy", array)
+    return as_pair_vector(
+        mdp, "policy", np.where(np.isnan(array), 0.0, array) if is_labelled(policy) else array
+    )
 
 
 def as_policy(

@@ -86,6 +86,10 @@ def _read_model(source: Any, name: str, layout: str | None, outcome: int | str |
     return own_model(Path(name), content) if is_own else user_model(name, content, layout)
 
 
+def _has_end(mdp: MDP | None) -> bool:
+    return mdp is not None and require("mdp", mdp, MDP).space.has_end
+
+
 def load_features(path: str | Path, mdp: MDP | None = None) -> Matrix:
     """Read features from a table, or from a .npy, .mat or sparse .npz file.
 
@@ -106,13 +110,11 @@ def load_features(path: str | Path, mdp: MDP | None = None) -> Matrix:
     def convert(values: Any, place: Place | None) -> Matrix:
         if mdp is None:
             return as_features(without_labels(str(path), values))
-        matrix, kind = fit_rows(
-            mdp, str(path), *feature_rows(require("mdp", mdp, MDP), str(path), values, place)
-        )
+        matrix, kind = fit_rows(mdp, str(path), *feature_rows(mdp, str(path), values, place))
         return per_action(mdp, matrix) if kind == "state" else padded(matrix, mdp.n_pairs)
 
     with about(file := as_path(path)):
-        return read_grid(file, convert)
+        return read_grid(file, convert, _has_end(mdp))
 
 
 def load_weights(path: str | Path, mdp: MDP | None = None) -> Array:
@@ -134,12 +136,12 @@ def load_weights(path: str | Path, mdp: MDP | None = None) -> Array:
 
     def convert(values: Any, place: Place | None) -> Array:
         if mdp is not None:
-            return pair_weights(require("mdp", mdp, MDP), values, str(path), place)
+            return pair_weights(mdp, values, str(path), place)
         weights = as_vector("weights", dense(without_labels(str(path), values)))
         return as_weights(weights, len(weights))
 
     with about(file := as_path(path)):
-        return read_grid(file, convert)
+        return read_grid(file, convert, _has_end(mdp))
 
 
 def load_vector(path: str | Path, mdp: MDP | None = None, *, length: int | None = None) -> Array:
@@ -163,8 +165,8 @@ def load_vector(path: str | Path, mdp: MDP | None = None, *, length: int | None 
 
     def convert(values: Any, place: Place | None) -> Array:
         if mdp is not None:
-            return as_pair_vector(require("mdp", mdp, MDP), str(path), values, place=place)
+            return as_pair_vector(mdp, str(path), values, place=place)
         return as_vector("the content", dense(without_labels(str(path), values)), length)
 
     with about(file := as_path(path)):
-        return read_grid(file, convert)
+        return read_grid(file, convert, _has_end(mdp))

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from lpmdp._arguments.checks import as_path, require
 from lpmdp._frames import Place
+from lpmdp.errors import InputError
 from lpmdp.io.formats import columns
 from lpmdp.io.formats.grids import read_grid
 from lpmdp.io.formats.log_table import Log, coded, read_log, sample_rows
@@ -21,6 +22,9 @@ from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
 from lpmdp.sampling.samples import Transitions
 from lpmdp.typing import Array, Indices, Mask, TableSource
+
+_SAVED_SERIES = columns.PAIR | {"state": [""]}  # pandas writes an unnamed index under an empty header
+_SHARES = {"probability": [*columns.PROBABILITY["probability"], "proportion"]}
 
 
 def load_transitions(
@@ -109,20 +113,18 @@ def load_policy(path: str | Path, mdp: MDP, ends: Mask | None = None) -> Array:
     import pandas as pd
 
     def as_table(values: Any, place: Place | None = None) -> Array:
+        if file.suffix.lower() == ".mat" and np.ndim(values) == 1 and np.min(values) >= 1 and mdp.has_choices:
+            raise InputError("its actions may count from 0 or from 1; save a table of probabilities instead")
         return mdp.policy_table(as_policy(mdp, values, ends=ends, place=place))
 
     require("mdp", mdp, MDP)
     with about(file := as_path(path)):
-        has_actions = file.suffix.lower() != ".npy" and "action" in header_names(file, columns.PAIR)
-        if not has_actions:
-            return read_grid(file, as_table)
-        # A saved pandas Series has its states under an empty header.
-        required = (
-            columns.PAIR if "state" in header_names(file, columns.PAIR) else columns.PAIR | {"state": [""]}
-        )
-        table = read_table(file, required, columns.PROBABILITY, ("state", "action")).select(
-            required | columns.PROBABILITY
-        )
+        if file.suffix.lower() == ".npy" or "action" not in header_names(file, columns.PAIR):
+            return read_grid(file, as_table, mdp.space.has_end)
+        required = columns.PAIR
+        if "state" not in header_names(file, required) and "state" in header_names(file, _SAVED_SERIES):
+            required = _SAVED_SERIES
+        table = read_table(file, required, _SHARES, ("state", "action")).select(required | _SHARES)
         states = table.positions("state", mdp.state_labels)
         pairs = mdp.pair_index(states, _allowed_actions(table, states, mdp))
         masses = np.bincount(

@@ -113,6 +113,12 @@ NUMBERED = MDP(P, R, 0.9, state_labels=[3, 1, 2], action_labels=[1, 0])
             "state is 'okk'; the model has no such",
         ),
         (lambda: weights_of(TABLE.drop(index="ok")), "no row for state ok"),
+        (lambda: weights_of(pd.DataFrame({"x": [[1, 0]] * 3})), "one number or name in each cell"),
+        (lambda: weights_of({"good": np.eye(2)}), "one number or name in each cell"),
+        (lambda: evaluate_policy(MODEL, pd.DataFrame({"state": ["ok"]})), "policy"),
+        (lambda: evaluate_policy(MODEL, ["go", [1], "go"]), "unknown action"),
+        (lambda: evaluate_policy(MODEL, pd.Series([None, "go", "go"], STATES, "string")), "in state good"),
+        (lambda: weights_of(pd.DataFrame({"x": [3, 1, 2], "n": [5, 6, 7]}), NUMBERED), "may be the states"),
         (lambda: weights_of(forms(TABLE)[5].drop(columns="state")), "labels of actions, but none of states"),
         (lambda: weights_of(TABLE.rename(columns={"go": "og"})), "action is 'og'"),
         (lambda: weights_of(pd.Series([1, 2, 3], [2, 1, 0])), "row numbers must count up"),
@@ -120,7 +126,10 @@ NUMBERED = MDP(P, R, 0.9, state_labels=[3, 1, 2], action_labels=[1, 0])
             lambda: weights_of(pd.Series([1, 2, 3], [1, 2, 3]), NUMBERED),
             "may be positions, or the labels of states",
         ),
-        (lambda: evaluate_policy(NUMBERED, {1: 0, 2: 0, 3: 1}), "may be labels or positions of actions"),
+        (
+            lambda: evaluate_policy(NUMBERED, pd.Series({2: 0, 1: 0, 3: 1})),
+            "may be labels or positions of actions",
+        ),
         (lambda: evaluate_policy(MODEL, {"good": "go", "ok": "go"}), "in state bad"),
         (lambda: evaluate_policy(MODEL, ["go", "og", "go"]), "state ok has the unknown action og"),
         (lambda: evaluate_policy(MODEL, [[1, 0], [0, 0], [1, 0]]), "in state ok"),
@@ -178,3 +187,45 @@ def test_a_target_follows_its_labels(tmp_path, lpmdp):
         "project", "model.csv", "--target", "target.csv", "--features", "tabular", "--p", 2, "--json"
     )[1]
     assert_allclose(json.loads(output)["theta"], np.arange(1, 7))
+
+
+@given(st.permutations(STATES), st.permutations(STATES), st.permutations(range(6)))
+def test_transitions_follow_their_labels(rows, columns, pairs):
+    chances = np.random.default_rng(0).dirichlet(np.ones(3), 6)
+    by_pair = pd.DataFrame(chances, pd.MultiIndex.from_product([STATES, ACTIONS]), STATES)
+    by_action = [by_pair.xs(action, level=1).loc[rows, columns] for action in ACTIONS]
+    for given_as in by_pair.iloc[list(pairs)][columns], by_action:
+        mdp = MDP(given_as, given_as, 0.9, state_labels=STATES, action_labels=ACTIONS)
+        assert_allclose(mdp.transitions, chances)
+        assert_allclose(mdp.rewards, (chances**2).sum(axis=1))
+
+
+def test_numbers_as_actions_and_other_unnamed_things(caplog):
+    assert_allclose(evaluate_policy(NUMBERED, {3: 0, 1: 0, 2: 1}).v, evaluate_policy(NUMBERED, [1, 1, 0]).v)
+    plain = MDP(P, R, 0.9, action_labels=[1, 2])
+    assert_allclose(evaluate_policy(plain, pd.Series([1, 1, 1])).v, evaluate_policy(plain, [1, 1, 1]).v)
+    assert_allclose(
+        weights_of(pd.Series([1, 1, 1, 3, 3, 2], name="obs").value_counts().reset_index(), NUMBERED)[::2]
+        * 12,
+        [2, 3, 1],
+    )
+    assert greedy_policy(MODEL, -TABLE.T.rename_axis(index="actions", columns="states")).tolist() == [0] * 3
+    assert Problem(plain, pd.concat([pd.DataFrame(np.eye(2))] * 3)).n_features == 2
+    assert features.per_action(plain, pd.DataFrame({"s": [2, 1, 0]})).shape == (6, 2)
+    assert "the index repeats itself" in caplog.text and "'s' is read as a feature" in caplog.text
+
+
+def test_files_with_gaps_flags_and_a_header_from_one(tmp_path, caplog):
+    barred = MDP(P, np.where(R == 5, -np.inf, R), 0.9, state_labels=STATES, action_labels=ACTIONS)
+    for gap in np.nan, -np.inf:
+        TABLE.replace(6, gap).to_csv(path := tmp_path / "table.csv")
+        assert load_vector(path, barred).tolist() == [1, 2, 3, 4, 5]
+        with pytest.raises(InputError, match="line 4: go is"):
+            load_vector(path, MODEL)
+    pd.DataFrame({0: [1.5, 2, 3], 1: np.nan}).to_csv(path)
+    assert load_features(path).tolist() == [[1.5], [2], [3]] and "ignored: '1'" in caplog.text
+    pd.get_dummies(pd.Series(list("aab"))).to_csv(path, index=False)
+    assert load_features(path).tolist() == [[1, 0], [1, 0], [0, 1]]
+    pd.get_dummies(np.arange(16) % 3 + 1, dtype=int).to_csv(path, index=False)
+    with pytest.raises(InputError, match="'1,2,3' as a header, and with that line as the first row"):
+        load_features(path, LAKE)

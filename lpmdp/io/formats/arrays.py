@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from lpmdp._arguments.checks import as_floats
-from lpmdp._frames import Space, in_model_order, is_labelled
+from lpmdp._frames import Space, by_next_state, in_model_order, is_labelled
 from lpmdp._labels import Labels, as_labels, notice_ends
 from lpmdp._model_data import ModelData
 from lpmdp._numerics.matrices import dense
@@ -72,13 +72,18 @@ def from_arrays(
     action_labels: Labels | None = None,
 ) -> ModelData:
     """A model from P and R. See `MDP` for the shapes."""
+    transitions = by_next_state("transitions", transitions, state_labels, action_labels)
+    if isinstance(rewards, list | tuple):
+        rewards = by_next_state("rewards", rewards, state_labels, action_labels)
     rows, rewards, layout = transition_rows(transitions, rewards, layout)
     successors = as_csr("transitions", rows)
     n_rows, n_states = successors.shape
     n_actions = n_rows // n_states
     states = as_labels("state_labels", state_labels, n_states)
     actions = as_labels("action_labels", action_labels, n_actions)
-    if is_labelled(rewards) and (np.shape(rewards) != rows.shape or n_states == 1):
+    if is_labelled(rewards) and np.shape(rewards) == rows.shape and n_states > 1:
+        rewards = by_next_state("rewards", rewards, state_labels, action_labels)
+    elif is_labelled(rewards):
         every_pair = Space(states, actions, *np.divmod(np.arange(n_rows), n_actions))
         rewards = in_model_order(every_pair, "rewards", rewards)[0]
 

@@ -32,6 +32,9 @@ FLAGS = _headers(
 )
 
 
+MISSING = {"NA", "nan", "NaN", "None", "null", "NULL"}
+
+
 def episode_ends(table: Records) -> tuple[Mask, Mask]:
     """By row: whether the episode truly ends there, and whether it stops, perhaps at a time limit."""
     flags = {name: table.flags(name) for name in FLAGS if name in table}
@@ -44,6 +47,15 @@ def episode_ends(table: Records) -> tuple[Mask, Mask]:
     else:
         ends = flags.get("done", never if not_done is None else not_done) & ~flags.get("truncated", never)
     return ends, stops | ends | (never if not_done is None else not_done)
+
+
+def lacks_next_state(table: Records) -> Mask:
+    """By row: whether the next state is empty, or is R's or NumPy's word for that and no state's name."""
+    if table.frame["next_state"].dtype.kind != "O":
+        return table.empty("next_state")
+    codes, texts = table.texts("next_state")
+    words = {""} | (MISSING - set(table.texts("state")[1]) if MISSING & set(texts) else set())
+    return np.asarray(np.array([text in words for text in texts])[codes])
 
 
 def with_next_states(table: Records, lacking: Mask) -> Records:

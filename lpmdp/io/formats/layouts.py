@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     skip: int
     headers: list[str]
     reading: str = ""
+    is_unlikely: bool = False  # it counts only against another reading
 
 
 def read_head(file: TextFile) -> list[str]:
@@ -65,7 +66,10 @@ def find_header(head: list[str], wanted: Aliases) -> Layout:
 def _is_data(line: str, separator: str, width: int) -> bool:
     """Whether a line is a row of numbers, sound or not. A faulty one must not be skipped as a title."""
     cells = split(line, separator)
-    values = [is_number(cell) or bool(re.fullmatch(r"(?i)n/?a|null|none|#\S+[!?a]", cell)) for cell in cells]
+    values = [
+        is_number(cell) or bool(re.fullmatch(r"(?i)n/?a|null|none|true|false|#\S+[!?a]", cell))
+        for cell in cells
+    ]
     if width == 1:
         return values == [True] or bool(re.fullmatch(r'""|[-+.]?\d\S*|\S+ -?\d+[.,]\d+', line.strip()))
     names = set(filter(None, cells))
@@ -85,7 +89,7 @@ def find_grids(head: list[str], labels: Aliases) -> Iterator[Layout]:
         "" if at and line == '""' and " " in head[at - 1].strip() else line for at, line in enumerate(head)
     ]
     rows = {at: line for at, line in enumerate(head) if line.strip(_SEPARATORS) and line[:2] != "# "}
-    last = next((line for line in reversed(rows.values()) if re.search(r"\d", line)), "")
+    last = next((line for line in reversed(rows.values()) if re.search(r"(?i)\d|true|false", line)), "")
     bare = re.sub(r'"[^"]*"|(?<=[,;])\s*\t|\t\s*(?=[,;])', "0", last).strip()  # tabs may be padding
     spaced = re.search(r"\d +[-+.\d]", bare) or (" " in bare and "," not in bare)
     separator = next((mark for mark in "\t;|" if mark in bare), " " if spaced else ",")
@@ -98,7 +102,14 @@ def find_grids(head: list[str], labels: Aliases) -> Iterator[Layout]:
         if (any(cells) or line == '""') and _is_data(line, separator, width):
             above = next((line for line in reversed(head[:at]) if line.strip(_SEPARATORS)), "")
             lines = [line.strip() for number, line in rows.items() if number >= at]
-            yield from _readings(lines, Layout(separator, at, _header(above, separator, lines)), width)
+            headers, width = (
+                _header(above, separator, lines),
+                max(len(split(row, separator)) for row in lines),
+            )
+            is_wider = (
+                width < len(headers) <= len(split(lines[-1], separator, trim=False))
+            )  # the last column is empty
+            yield from _readings(lines, Layout(separator, at, headers), len(headers) if is_wider else width)
             return
 
 
@@ -123,8 +134,8 @@ def _readings(lines: list[str], found: Layout, width: int) -> Iterator[Layout]:
         shapes = _comma_readings(lines)
     for separator, count, reading in shapes:
         headers = found.headers if len(found.headers) == count else []
-        numbered = split(lines[0], separator) == list(map(str, range(count))) and len(lines) > 1
-        if numbered and not headers:
-            yield Layout(separator, found.skip + 1, list(map(str, range(count))), f"{lines[0]!r} as a header")
-            reading = reading or "as the first row of numbers"
+        first, numbers = split(lines[0], separator), list(map(str, range(count + 1)))
+        if not headers and lines[1:] and (first == numbers[:-1] or (first == numbers[1:] and count > 1)):
+            yield Layout(separator, found.skip + 1, first, f"{lines[0]!r} as a header", first[0] == "1")
+            reading = reading or "that line as the first row of numbers"
         yield Layout(separator, found.skip, headers or [f"column {n + 1}" for n in range(count)], reading)

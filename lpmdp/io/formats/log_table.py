@@ -16,7 +16,7 @@ from lpmdp.typing import Indices, Mask
 
 _REQUIRED = columns.PAIR | columns.REWARD
 _OPTIONAL: dict[str, list[str]] = (
-    columns.NEXT_STATE | columns.FLAGS | columns.PROBABILITY | {"count": ["counts", "frequency", "times"]}
+    columns.NEXT_STATE | columns.FLAGS | columns.PROBABILITY | {"count": ["counts", "frequency"]}
 )
 # These are needed only to tell which row follows which.
 _ORDER = {
@@ -64,7 +64,7 @@ def read_log(source: Any) -> Log:
     ends, stops = columns.episode_ends(table)
     is_flagged = any(name in table for name in columns.FLAGS)
     if has_next:
-        lacking = table.empty("next_state")
+        lacking = columns.lacks_next_state(table)
         stops[-1] |= is_flagged
         rule = "the episode may end there or be cut off; say which in a column terminated or truncated"
         table.refuse("next_state", lacking & ~stops, rule)
@@ -120,6 +120,8 @@ def coded(table: Records, names: tuple[str, ...], match_case: bool | None) -> tu
             table.refuse(name, spelling[loose] != spelled, rule)
     first: dict[str, object] = {}
     for label in labels if isinstance(labels, tuple) else ():
+        if label in columns.MISSING:
+            notice("%s: %r is read as a label, and not as a missing value", table.source, label)
         if first.setdefault(key := unicodedata.normalize("NFKC", str(label)).rstrip("."), label) != label:
             notice("%s: %r and %r look alike, but are read as two labels", table.source, first[key], label)
     return labels, codes

@@ -43,7 +43,7 @@ def read_transitions(source: Any, outcome: Any = None, name: str | None = None) 
             f"{table.source}: this lpmdp reads table format {VERSION}, not {version:g}; upgrade it"
         )
     done = columns.episode_ends(table)[0]
-    table = columns.with_next_states(table, done & table.empty("next_state") if done.any() else done)
+    table = columns.with_next_states(table, done & columns.lacks_next_state(table) if done.any() else done)
     # Low and low are one label in a typed table and two in ours, unless only the other reading is a model.
     first, second = (label_key, parse_label) if version is None else (parse_label, label_key)
     data, unflagged = _model(table, done, first)

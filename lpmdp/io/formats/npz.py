@@ -144,6 +144,10 @@ def user_model(source: str, arrays: Mapping[str, Any], layout: str | None) -> Mo
     if ignored:
         notice("%s: these arrays are ignored: %s", source, listed(ignored, 20))
     if source.lower().endswith(".mat") or "__header__" in arrays:
+        for name in {"state_labels", "action_labels"} & set(found):  # MATLAB pads text to one length
+            found[name] = [
+                cell.rstrip() if isinstance(cell, str) else cell for cell in np.ravel(found[name]).tolist()
+            ]
         if np.size(found.get("start", ())) == 1:
             raise InputError("start may count the states from 0 or from 1; give one probability per state")
         if layout is None and getattr(found["P"], "ndim", 0) == 3:

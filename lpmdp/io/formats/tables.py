@@ -50,6 +50,12 @@ def _from_columns(name: str, source: Any, aliases: Aliases) -> Records:
 
     if isinstance(source, pd.DataFrame):  # levels with a name are columns, as after a groupby
         source = source.reset_index([level for level in source.index.names if level not in (None, *source)])
+    elif isinstance(source, Mapping):
+        indexes = [values.index for values in source.values() if isinstance(values, pd.Series)]
+        if not all(index.equals(indexes[0]) for index in indexes):
+            raise InputError(
+                f"{name}: its Series may go by position or by their indexes, which differ; pass a DataFrame"
+            )
     given = source.items() if hasattr(source, "items") else [(key, source[key]) for key in source.columns]
     headers, arrays = zip(*((header, _as_column(values)) for header, values in given), strict=True)
     known = zip(headers, arrays, known_names(headers, aliases), strict=True)

@@ -109,6 +109,14 @@ def test_the_next_row_is_the_next_state_within_an_episode(episodes):
         assert data.ends.sum() == any(ends for _, ends in episodes)
 
 
+@pytest.mark.parametrize("word", ["NA", "nan"])
+def test_a_word_for_a_missing_next_state(tmp_path, word):
+    (path := tmp_path / "log.csv").write_text(
+        f"s,a,r,sp,terminated,truncated\n1,1,1,1,F,F\n1,1,2,{word},F,T\n"
+    )
+    assert load_transitions(path).rewards.tolist() == [1]
+
+
 def test_a_last_step_without_a_next_state_follows_the_model():
     model = load({"s": ["a", "a"], "a": [0, 1], "sp": ["goal", "a"], "p": 1, "r": 1}, 0.9)
     log = {"s": ["a", "a"], "a": [1, 0], "r": [1, 1], "sp": ["a", None], "done": [0, 1]}
@@ -125,6 +133,7 @@ def test_a_last_step_without_a_next_state_follows_the_model():
             "row 1: next_state is empty; the episode may end there or be cut off",
         ),
         (STEPS | {"reward": [1]}, "have the shapes"),
+        ({**LOG, "reward": LOG["reward"][::-1]}, "by position or by their indexes"),
         (STEPS | {"state": np.zeros((2, 4))}, "one number or name per row"),
         (STEPS | {"state": [[0], [1]]}, "one number or name per row"),
         ({"s": [0, 1], "a": 0, "r": 0, "s2": [1, 0]}, "may be in the column 's2', or in the next row"),
@@ -189,6 +198,8 @@ def test_an_archive_of_two_tables_is_refused(tmp_path):
         "state,action\nhigh,wait\nlow,go\n",
         ",action\nhigh,wait\nlow,go\n",
         "s;a;prob\nlow;go;1\nhigh;wait;1\n",
+        "state,action,proportion\nlow,go,1.0\nlow,wait,0.0\nhigh,wait,1.0\n",
+        ",wait,go\nlow,,1\nhigh,1,\n",
         ",go,wait\nhigh,0,1\nlow,1,0\n",
         "0.0,1.0\n1.0,0.0\n",
     ],
@@ -203,6 +214,9 @@ def test_policy_files(tmp_path, text):
     )
     (path := tmp_path / "policy.csv").write_text(text)
     assert_array_equal(load_policy(path, model), [[0, 1], [1, 0]])
+    savemat(tmp_path / "policy.mat", {"policy": [[1], [1]]})
+    with pytest.raises(InputError, match="from 0 or from 1"):
+        load_policy(tmp_path / "policy.mat", model)
     path.write_text("state,action\nlow,go\n")
     with pytest.raises(InputError, match=r"policy\.csv.*in state high"):
         load_policy(path, model)
