@@ -143,8 +143,7 @@ def _gather(array: Any, rows: Indices, fill: float | None, missing: Callable[[in
 def _ordered_columns(frame: Any, known: Labels, kind: str, name: str, fill: float | None) -> Any:
     """A table whose columns are headed by actions or by next states, in the model's order."""
     is_named = _INDEX_KINDS.get(column_key(frame.columns.name)) == kind
-    has_header = not all(re.fullmatch(r"column \d+|V\d+", str(header)) for header in frame.columns)
-    if not has_header or (frame.shape[1] == 1 and not is_named):
+    if not _has_header(frame) or (frame.shape[1] == 1 and not is_named):
         return frame.to_numpy()
     if (found := _positions(frame.columns, known, kind, is_named, lambda _: f"{name}, header")) is None:
         return frame.to_numpy()
@@ -157,29 +156,46 @@ def _ordered_columns(frame: Any, known: Labels, kind: str, name: str, fill: floa
     ).T
 
 
-def _refuse_unnamed_states(space: Space, name: str, frame: Any) -> None:
-    """Two columns may be two actions, or a state and its value."""
-    if frame.shape[1] != 2 or len(frame) < 3 or frame.columns.dtype.kind != "O":
-        return
+def _has_header(frame: Any) -> bool:
+    return not all(re.fullmatch(r"column \d+|V\d+", str(header)) for header in frame.columns)
+
+
+def _lists_states(space: Space, frame: Any) -> Indices | None:
+    """The states that a first column of numbers would name, if it names each once."""
+    if frame.shape[1] < 2 or not 2 < len(frame) <= len(space.states) or frame.columns.dtype.kind != "O":
+        return None
     found = find_labels(frame.iloc[:, 0].tolist(), space.states)
-    if (
-        found.min() >= 0
-        and len(set(found)) == len(found)
-        and find_labels(frame.columns, space.actions).min() < 0
+    return found if found.min() >= 0 and len(set(found)) == len(found) else None
+
+
+def _doubt_first_feature(space: Space, name: str, frame: Any) -> None:
+    """A first column with no header, or a short one such as s, may hold the labels of the states."""
+    if not frame.shape[1] or (
+        _has_header(frame) and _INDEX_KINDS.get(column_key(frame.columns[0])) != "state"
     ):
-        readings = "the first column may be the states, or the values of the first action"
-        raise InputError(f"{name}: {readings}; head it 'state', or head both columns with their actions")
+        return
+    if (found := _lists_states(space, frame)) is not None and (np.diff(found) < 0).any():
+        readings = "the first column may be the states, or a feature"
+        raise InputError(f"{name}: {readings}; head it 'state', or give it another name")
+    if found is not None or _has_header(frame):
+        notice("%s: %r is read as a feature; head it 'state' if it holds labels", name, frame.columns[0])
 
 
-def _as_pandas(values: Any) -> Any:
+def _as_pandas(space: Space, name: str, values: Any) -> Any:
     """The keys of a dictionary are states or pairs. The keys of dictionaries inside it are actions."""
     import pandas as pd
 
     if not isinstance(values, Mapping):
         return values
-    nested = all(isinstance(row, Mapping | list | np.ndarray) for row in values.values())
-    values = pd.DataFrame(list(values.values()), list(values)) if nested else pd.Series(values)
-    return values.rename_axis("state") if values.index.nlevels == 1 else values
+    if not all(isinstance(row, Mapping | list | np.ndarray) for row in values.values()):
+        series = pd.Series(values)
+        return series.rename_axis("state") if series.index.nlevels == 1 else series
+    frame = pd.DataFrame(list(values.values()), list(values))
+    is_square = len(space.states) > 1 and set(map(str, space.states)) == set(map(str, space.actions))
+    if is_square and any(isinstance(row, Mapping) for row in values.values()):
+        readings = "the outer keys may be states, or actions as `DataFrame.to_dict` gives them"
+        raise InputError(f"{name}: {readings}; use pairs (state, action) as keys, or a DataFrame")
+    return frame.rename_axis("state") if frame.index.nlevels == 1 else frame
 
 
 def _labels_and_values(space: Space, name: str, values: Any, is_features: bool, fill: float | None) -> Any:
@@ -188,24 +204,24 @@ def _labels_and_values(space: Space, name: str, values: Any, is_features: bool, 
     if values.ndim == 1:  # its entries are the values, whatever it is called
         return _row_labels(space, values.to_frame().iloc[:, :0])[0], values.to_numpy()[:, None]
     # Short names such as s are labels in a table of values, but may well be features.
-    doubtful = [header for header in values.columns if _INDEX_KINDS.get(column_key(header)) == "state"]
-    keys, frame = _row_labels(space, values, _INDEX_KINDS if doubtful and not is_features else _KINDS)
+    has_short = any(_INDEX_KINDS.get(column_key(header)) == "state" for header in values.columns)
+    keys, frame = _row_labels(space, values, _INDEX_KINDS if has_short and not is_features else _KINDS)
     frame = _without_text(name, frame)
     if is_features:
-        if doubtful := [header for header in doubtful if header in frame.columns]:
-            notice(
-                "%s: the column %r is read as a feature; head it 'state' if it holds labels",
-                name,
-                doubtful[0],
-            )
+        if "state" in keys and not keys["state"][1] and keys["state"][0].dtype.kind != "O":
+            _doubt_first_feature(space, name, frame)
         return keys, frame.to_numpy()
     if _has_states_across(space, frame):
         frame = frame.set_axis(pd.Index((keys.get("action") or keys["state"])[0].to_numpy())).T
         keys = {"state": (frame.index, True)}
     elif "action" in keys:
         return keys, frame.to_numpy()
-    elif not keys["state"][1]:
-        _refuse_unnamed_states(space, name, frame)
+    is_bare = (
+        not keys["state"][1] and frame.shape[1] == 2 and find_labels(frame.columns, space.actions).min() < 0
+    )
+    if is_bare and _lists_states(space, frame) is not None:
+        readings = "the first column may be the states, or the values of the first action"
+        raise InputError(f"{name}: {readings}; head it 'state', or head both columns with their actions")
     return keys, _ordered_columns(frame, space.actions, "action", name, fill)
 
 
@@ -259,7 +275,7 @@ def in_model_order(
     import pandas as pd
 
     try:
-        keys, array = _labels_and_values(space, name, _as_pandas(values), is_features, fill)
+        keys, array = _labels_and_values(space, name, _as_pandas(space, name, values), is_features, fill)
         array, kind = _ordered_rows(
             space, name, keys, array, fill, place or (lambda row: f"{name}, row {row}")
         )

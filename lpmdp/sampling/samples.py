@@ -193,7 +193,7 @@ class Transitions:
                     np.where(ending, len(state_labels), next_states),
                     with_end_label(state_labels),
                 )
-            seen, taken = np.divmod(np.unique(states * len(action_labels) + actions), len(action_labels))
+            seen, taken = np.divmod(_distinct(states * len(action_labels) + actions), len(action_labels))
             ones = np.ones(len(seen))
             space = blank_model(from_rows(seen, taken, seen, ones, ones, state_labels, action_labels))
             ends = np.bincount(seen, minlength=space.n_states) == 0
@@ -254,6 +254,11 @@ def require_same_pairs(first: MDP, second: MDP, subject: str) -> None:
         raise InputError(f"{subject} must have the same states and available actions; they have {sizes}")
 
 
+def _distinct(keys: Indices) -> Indices:
+    """Counting is faster than sorting, where the keys are not far apart."""
+    return np.flatnonzero(np.bincount(keys)) if keys.max() < 4 * len(keys) else np.unique(keys)
+
+
 def _goes_on(states: Indices, next_states: Indices, done: Mask) -> Mask:
     """By state: whether some episode went on from it."""
     return np.bincount(np.concatenate([states, next_states[~done]]), minlength=next_states.max() + 1) > 0
@@ -282,10 +287,10 @@ def _describe(data: Data) -> str:
 
 
 def _positions(name: str, values: Any, length: int, labels: Labels | None) -> Indices:
-    vector = as_vector(name, values, length)
-    wrong = (
-        (vector != np.floor(vector)) | (vector < 0) | (vector >= (np.inf if labels is None else len(labels)))
-    )
+    is_exact = isinstance(values, np.ndarray) and values.dtype.kind in "bi" and values.shape == (length,)
+    vector = values if is_exact else as_vector(name, values, length)
+    wrong = (vector < 0) | (vector >= (np.inf if labels is None else len(labels)))
+    wrong |= False if is_exact else vector != np.floor(vector)
     if wrong.any():
         allowed = "of at least 0" if labels is None else f"from 0 to {len(labels) - 1}"
         at = wrong.argmax()

@@ -113,6 +113,14 @@ NUMBERED = MDP(P, R, 0.9, state_labels=[3, 1, 2], action_labels=[1, 0])
             "state is 'okk'; the model has no such",
         ),
         (lambda: weights_of(TABLE.drop(index="ok")), "no row for state ok"),
+        (
+            lambda: features.per_action(NUMBERED, pd.DataFrame({"s": [1, 2, 3], "x": 0.5})),
+            "states, or a feature",
+        ),
+        (
+            lambda: greedy_policy(MDP(np.full((2, 2, 2), 0.5), R[:2], 0.9), pd.DataFrame(R[:2]).to_dict()),
+            "outer keys",
+        ),
         (lambda: weights_of(pd.DataFrame({"x": [[1, 0]] * 3})), "one number or name in each cell"),
         (lambda: weights_of({"good": np.eye(2)}), "one number or name in each cell"),
         (lambda: evaluate_policy(MODEL, pd.DataFrame({"state": ["ok"]})), "policy"),

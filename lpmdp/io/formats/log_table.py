@@ -127,7 +127,7 @@ def coded(table: Records, names: tuple[str, ...], match_case: bool | None) -> tu
     return labels, codes
 
 
-def sample_rows(table: Records, pairs: Indices) -> Indices:
+def sample_rows(table: Records, pairs: Indices) -> Indices | slice:
     """The row of each sample. A column of counts repeats rows; a model's table is refused."""
     if "probability" in table:  # a log may hold the probabilities of the action taken, which do not sum to 1
         totals = np.bincount(np.unique(pairs, return_inverse=True)[1], table.numbers("probability"))
@@ -137,7 +137,7 @@ def sample_rows(table: Records, pairs: Indices) -> Indices:
             )
         notice("%s: these columns are ignored: 'probability'", table.source)
     if "count" not in table:
-        return np.arange(len(table))
+        return slice(None)
     counts = table.numbers("count")
     table.refuse("count", (counts < 1) | (counts != np.floor(counts)), "it must be a whole number above 0")
     check_size("samples", np.minimum(counts, 1e18).sum(), table.source)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Records:
     frame: Any
     unit: str = "row"
     decimal_marks: frozenset[str] = frozenset(".")
+    _texts: dict[str | int, tuple[Indices, list[str]]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -79,11 +80,14 @@ class Records:
 
     def texts(self, name: str | int) -> tuple[Indices, list[str]]:
         """A column as positions among its distinct cells, so that each is parsed once."""
+        if name in self._texts:
+            return self._texts[name]
         try:
             codes, distinct = self.frame[name].factorize()
         except TypeError as error:
             raise InputError(f"{self.source}: {name} must hold one number or name per row") from error
-        return codes, [str(cell).strip() for cell in distinct.tolist()] + [""] * bool((codes < 0).any())
+        texts = [str(cell).strip() for cell in distinct.tolist()] + [""] * bool((codes < 0).any())
+        return self._texts.setdefault(name, (codes, texts))
 
     def empty(self, name: str | int) -> Mask:
         """Which cells of a column hold nothing."""
@@ -106,7 +110,10 @@ class Records:
 
     def flags(self, name: str) -> Mask:
         """A column of true and false, or 1 and 0. An empty cell is false."""
-        return self._parsed(name, cells.parse_flag).astype(bool)
+        column = self.frame[name]
+        return np.asarray(
+            column if column.dtype == bool else self._parsed(name, cells.parse_flag), dtype=bool
+        )
 
     def labels(
         self, *names: str, key: Callable[[str], int | str] = label_key
@@ -120,8 +127,9 @@ class Records:
             return _code_integers([self.frame[name].to_numpy(np.int64) for name in names])
         columns = [self.texts(name) for name in names]
         spellings: dict[int | str, int | str] = {}
-        for name, (codes, texts) in zip(names, columns, strict=True):
-            self.refuse(name, np.array([not text for text in texts])[codes], "it needs a label")
+        for name, (_, texts) in zip(names, columns, strict=True):
+            if "" in texts:
+                self.refuse(name, self.empty(name), "it needs a label")
             for text in texts:
                 spellings.setdefault(key(text), parse_label(text))
         order = sorted(spellings, key=lambda found: found if isinstance(found, int) else math.inf)

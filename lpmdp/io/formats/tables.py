@@ -39,6 +39,8 @@ def read_parquet(path: Path) -> Any:
 def _as_column(values: Any) -> Any:
     import pandas as pd
 
+    if isinstance(values, pd.Series) and values.dtype.kind == "O":
+        return values.array  # text and categories are numbered fastest in pandas' own form
     array = np.asarray(pd.Series(values) if isinstance(values, list) else values)  # a list may mix types
     array = array.astype(str) if array.dtype.kind == "S" else array
     return array.ravel() if array.ndim and array.size == len(array) else array
@@ -65,7 +67,9 @@ def _from_columns(name: str, source: Any, aliases: Aliases) -> Records:
     kept = {at: array for at, array in enumerate(arrays) if array.shape in (shape, ())}
     if ignored := [header for at, header in enumerate(headers) if at not in kept]:
         notice("%s: these arrays are ignored: %s", name, listed(ignored, 20))
-    frame = pd.DataFrame({at: np.broadcast_to(array, shape) for at, array in kept.items()}, copy=False)
+    frame = pd.DataFrame(
+        {at: array if array.ndim else np.full(shape, array) for at, array in kept.items()}, copy=False
+    )
     return Records(name, frame.set_axis([headers[at] for at in kept], axis=1))
 
 

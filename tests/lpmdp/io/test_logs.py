@@ -166,7 +166,7 @@ def test_a_faulty_log_is_not_asked_for_probabilities(tmp_path, lpmdp):
             (f"damaged{ending}", b"PK\3\4 cut short")
             for ending in (".xlsx", ".parquet", ".zip", ".npz", ".xz")
         ),
-        ("cut.csv.gz", gzip.compress(b"s,a,r,sp\n" * 50)[:-12]),
+        ("cut.csv.gz", gzip.compress(b"s,a,r,sp\n" * 50, mtime=0)[:-12]),
     ],
 )
 def test_other_formats_are_told_what_is_read(tmp_path, lpmdp, command, name, content):
