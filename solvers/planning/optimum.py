@@ -49,9 +49,8 @@ class Solution:
     v: Array
     error_bound: float
 
-    @cached_property
     def refined(self) -> Refined:
-        """The optimal values in twice the precision."""
+        """The optimal values in twice the precision. They take much memory, so they are not kept."""
         return refine(self.mdp, optimality_operator(self.mdp, self.temperature), self.v)
 
     @cached_property
@@ -76,7 +75,7 @@ class Solution:
     @cached_property
     def shortfalls(self) -> Array:
         """By pair: how far its Q is below the best of its state, and 0 for a tie."""
-        advantage = self.refined.advantage
+        advantage = self.refined().advantage
         gaps = state_values(self.mdp, advantage)[self.mdp.pair_states] - advantage
         return np.asarray(gaps * (gaps > self.tie))
 

@@ -67,7 +67,7 @@ class Optimum:
     @cached_property
     def q(self) -> Twofold:
         """An enclosure of the soft Q*."""
-        return enclose_optimum(self.mdp, self.soft.refined.v, self.temperature)
+        return enclose_optimum(self.mdp, self.soft.refined().v, self.temperature)
 
 
 class Misfit(NamedTuple):
@@ -110,6 +110,7 @@ class GroundTruth:
     def of(cls, problem: Problem, projection: str = "auto", optimum: Optimum | None = None) -> GroundTruth:
         """Solve the MDP, unless its `optimum` is given, and project Q* by the method `projection`."""
         optimum = optimum or Optimum(problem.mdp, problem.temperature)
+        _ = optimum.hard.shortfalls  # now, so that its working memory is free before the basis takes its own
         target, span = optimum.q.taken_as_exact(), problem.span
         best = SpanProjector(span, problem.p, projection).fit_precisely(target)
         if span.is_complete and _dropped_share(problem, best.theta) > 1e-8 * best.distance:
