@@ -49,7 +49,7 @@ class Solution:
     v: Array
     error_bound: float
 
-    def refined(self) -> Refined:
+    def refine(self) -> Refined:
         """The optimal values in twice the precision. They take much memory, so they are not kept."""
         return refine(self.mdp, optimality_operator(self.mdp, self.temperature), self.v)
 
@@ -75,7 +75,7 @@ class Solution:
     @cached_property
     def shortfalls(self) -> Array:
         """By pair: how far its Q is below the best of its state, and 0 for a tie."""
-        advantage = self.refined().advantage
+        advantage = self.refine().advantage
         gaps = state_values(self.mdp, advantage)[self.mdp.pair_states] - advantage
         return np.asarray(gaps * (gaps > self.tie))
 

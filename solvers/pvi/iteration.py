@@ -75,7 +75,7 @@ class History:
             raise InputError(f"only the first {len(self.thetas)} iterates were kept; run fewer steps")
         problem, optimum = self.problem, solve(self.problem.mdp, self.problem.temperature)
         if is_coarse(problem.mdp, problem.temperature, EPS * sup(optimum.q)):
-            precise = optimum.refined().q
+            precise = optimum.refine().q
             errors = ((precise_product(problem.features, x) - precise).high for x in self.thetas)
         else:
             errors = (problem.features @ theta - optimum.q for theta in self.thetas)

@@ -67,7 +67,7 @@ class Optimum:
     @cached_property
     def q(self) -> Twofold:
         """An enclosure of the soft Q*."""
-        return enclose_optimum(self.mdp, self.soft.refined().v, self.temperature)
+        return enclose_optimum(self.mdp, self.soft.refine().v, self.temperature)
 
 
 class Misfit(NamedTuple):
