@@ -2,8 +2,10 @@
 
 import logging
 import re
+import threading
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 
 import numpy as np
@@ -68,6 +70,17 @@ def find_labels(given: Labels, known: Labels) -> Indices:
 def listed(names: Labels, most: int = 5) -> str:
     """The first few names, for a message."""
     return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" * (len(names) > most))
+
+
+@contextmanager
+def without_notices() -> Iterator[None]:
+    """Keep quiet about a reading that is only being tried. Other threads are still heard."""
+    logger, thread = logging.getLogger("lpmdp"), threading.get_ident()
+    logger.addFilter(from_others := lambda record: record.thread != thread)
+    try:
+        yield
+    finally:
+        logger.removeFilter(from_others)
 
 
 def notice_ends(source: str, labels: Labels, states: Indices, cause: str) -> None:

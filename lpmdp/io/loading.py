@@ -166,7 +166,7 @@ def load_vector(path: str | Path, mdp: MDP | None = None, *, length: int | None 
     def convert(values: Any, place: Place | None) -> Array:
         if mdp is not None:
             return as_pair_vector(mdp, str(path), values, place=place)
-        return as_vector("the content", dense(without_labels(str(path), values)), length)
+        return as_vector("its content", dense(without_labels(str(path), values)), length)
 
     with about(file := as_path(path)):
         return read_grid(file, convert, _has_end(mdp))

@@ -83,11 +83,7 @@ def certify(
     stated = options.ProblemOptions(model, discount, layout, outcome, features, weights, temperature, seed)
     stated.check_output(save, theta)
     problems = stated.problems(p)
-    given = (
-        None
-        if theta is None
-        else problems[0].as_theta(str(theta), load_vector(theta, length=problems[0].n_features))
-    )
+    given = None if theta is None else load_vector(theta, length=problems[0].n_features)
     settings: dict[str, Any] = {} if theta else {"seed": seed, "starts": starts, "time_limit": time_limit}
     optimum, records, checks = Optimum(problems[0].mdp, problems[0].temperature), [], []
     for index, problem in enumerate(problems):

@@ -1,14 +1,13 @@
 """Files of numbers with optional labels: features, weights, vectors and tables of states by actions."""
 
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from lpmdp._frames import INDEX_HEADERS, LABEL_COLUMNS, Place
-from lpmdp._labels import column_key, parse_label
+from lpmdp._labels import column_key, parse_label, without_notices
 from lpmdp.errors import InputError
 from lpmdp.io.formats.cells import is_number
 from lpmdp.io.formats.delimited import read_records
@@ -68,23 +67,19 @@ def _converted(table: Records, convert: Callable[[Any, Place | None], _T]) -> _T
         raise
 
 
-@contextmanager
-def _holding_notices(held: list[logging.LogRecord]) -> Iterator[None]:
-    """A reading that is not taken must not be reported on."""
-
-    def hold(record: logging.LogRecord) -> bool:
-        held.append(record)
-        return False
-
-    (logger := logging.getLogger("lpmdp")).addFilter(hold)
-    try:
-        yield
-    finally:
-        logger.removeFilter(hold)
+def _fits(table: Records, convert: Callable[[Any, Place | None], object]) -> bool:
+    """Whether a reading has a wanted shape. A faulty value, such as a weight of 0, does not rule it out."""
+    ones = replace(table, frame=table.frame.notna() * 1.0)
+    with without_notices():
+        for candidate in table, ones:
+            with suppress(InputError):
+                _converted(candidate, convert)
+                return True
+    return False
 
 
 def read_grid(path: Path, convert: Callable[[Any, Place | None], _T], has_end: bool) -> _T:
-    """Convert the numbers in a file. If its text can be read in several ways, exactly one must convert.
+    """Convert the numbers in a file. If its text can be read in several ways, exactly one must fit.
 
     If the model `has_end`, one row too many still fits, so even a first line 1,2,3 may be a header.
     """
@@ -93,22 +88,21 @@ def read_grid(path: Path, convert: Callable[[Any, Place | None], _T], has_end: b
     with reading(path):
         head = read_head(file := TextFile(path))
         layouts = [found for found in find_grids(head, LABEL_COLUMNS) if has_end or not found.is_unlikely]
-    fits, fault = [], InputError(f"{path}: found no line of numbers. {FORMATS}")
+    fault, possible = InputError(f"{path}: found no line of numbers. {FORMATS}"), []
     for layout in layouts:
         try:
             with reading(path):
                 table = read_records(file, head, layout, _label_columns(layout.headers))
-            with _holding_notices(notices := list[logging.LogRecord]()):
-                fits.append((layout, _converted(table, convert), notices))
         except InputError as error:
             fault = error
-    if all(layout.is_unlikely for layout, _, _ in fits):
+            continue
+        if len(layouts) == 1 or _fits(table, convert):
+            possible.append((layout, table))
+        elif layout is layouts[-1] and all(found.is_unlikely for found, _ in possible):
+            return _converted(table, convert)  # its own error says what is wrong
+    if all(layout.is_unlikely for layout, _ in possible):
         raise fault
-    if len(fits) > 1:
-        raise InputError(
-            f"{path}: it fits with {', and with '.join(layout.reading for layout, _, _ in fits)}; {CURE}"
-        )
-    _, result, notices = fits[0]
-    for record in notices:
-        logging.getLogger("lpmdp").handle(record)
-    return result
+    if len(possible) > 1:
+        readings = ", and with ".join(layout.reading for layout, _ in possible)
+        raise InputError(f"{path}: it fits with {readings}; {CURE}")
+    return _converted(possible[0][1], convert)

@@ -102,9 +102,8 @@ class TextFile:
         if suffix == ".xlsx":
             self._bytes = partial(io.BytesIO, _first_sheet(path))
         with self._bytes() as file:
-            self.encoding = json.detect_encoding(
-                file.read(4)
-            )  # UTF-8, unless a byte-order mark says otherwise
+            # This gives UTF-8, unless the first bytes show UTF-16.
+            self.encoding = json.detect_encoding(file.read(4))
 
     def open(self) -> IO[str]:
         """The text, from its beginning."""

@@ -124,7 +124,10 @@ def test_refusals_name_the_readings(run, line, words):
     assert status == 2 and all(word in error for word in words)
 
 
-def test_commas_with_two_readings():
+def test_commas_with_two_readings(tmp_path):
+    (counts := tmp_path / "counts.csv").write_text("9,1\n8,0\n7,3\n6,4\n5,5\n4,6\n")
+    with pytest.raises(InputError, match="two whole numbers"):  # though one reading has a weight of 0
+        load_weights(counts, examples.six_state())
     with pytest.raises(InputError, match=r"'9,1' as two whole numbers.*decimal comma.*header"):
         load_weights(SAMPLES / "integer_weights.csv", examples.six_state())
     with pytest.raises(InputError, match=r"line 1.*'1,000'.*decimal or a thousands separator"):
