@@ -9,7 +9,7 @@ from lpmdp.typing import Array, Indices, Matrix
 
 
 def _columns(mdp: MDP, by_pair: Array) -> Array | None:
-    """One strided view an action, where a loop over them beats NumPy's reduction of many short runs."""
+    """One strided view per action, where a loop over them beats NumPy's reduction of many short runs."""
     regular = mdp.n_pairs == mdp.n_states * mdp.n_actions
     return by_pair.reshape(-1, mdp.n_actions).T if regular and mdp.n_states > 30 * mdp.n_actions else None
 

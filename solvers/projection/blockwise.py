@@ -1,4 +1,4 @@
-"""BlockFit a target block by block, each at its own scale."""
+"""Fit a target block by block, each at its own scale."""
 
 import math
 from dataclasses import dataclass, field
@@ -104,7 +104,7 @@ class BlockFitter:
         return polished
 
     def _faint_correction(self, block: Block, left: Array) -> Array | float:
-        """BlockFit the rows too small to move the norm, in the directions that the other rows leave free."""
+        """Fit the rows too small to move the norm, in the directions that the other rows leave free."""
         counts = np.abs(left) >= sup(left) * FAINT ** (1 / (self.p - 2))
         if counts.all() or block.features is None:
             return 0.0

@@ -49,7 +49,7 @@ def _solve_relaxation(
 
 
 def _tangent_error(residual: Array, guessed: Array, p: float) -> Array:
-    """How far each row's p-th power lies above its tangent at the guess's answer."""
+    """How far each row's p-th power lies above its tangent at Newton's answer."""
     p, unit = min(p, 1e3), max(norm(residual, np.inf), norm(guessed, np.inf))
     new, old = residual / unit, guessed / unit
     return np.asarray(
