@@ -14,27 +14,25 @@ from lpmdp.mdp import MDP
 from lpmdp.typing import Array, Matrix
 
 
-def _sizes(mdp: MDP) -> list[tuple[int, int]]:
+def allowed_sizes(mdp: MDP) -> list[tuple[int, int]]:
     """The numbers of states and pairs, and then those without the end state if there is one."""
     shorter = [(mdp.n_states - 1, int(mdp.first_pairs[-2]))] if mdp.space.has_end else []
     return [(mdp.n_states, mdp.n_pairs), *shorter]
 
 
-def describe_sizes(mdp: MDP) -> str:
+def _describe_sizes(mdp: MDP) -> str:
     """The numbers of rows that fit a model, for a message."""
     return ", or without the added end state ".join(
-        f"{pairs} available pairs and {states} states" for states, pairs in _sizes(mdp)
+        f"{pairs} available pairs and {states} states" for states, pairs in allowed_sizes(mdp)
     )
 
 
-def _flattened(mdp: MDP, array: Array) -> Array:
-    """The rows of the available pairs, from an array whose first two axes are states and actions."""
+def _flattened(mdp: MDP, array: Array, kind: RowKind) -> tuple[Array, RowKind]:
+    """The rows of the available pairs, if the first two axes are states and actions. Otherwise no change."""
+    if not any(array.shape[:2] == (states, mdp.n_actions) for states, _ in allowed_sizes(mdp)):
+        return array, kind
     count = mdp.first_pairs[len(array)]
-    return array[mdp.pair_states[:count], mdp.pair_actions[:count]]
-
-
-def _is_table(mdp: MDP, array: Array) -> bool:
-    return any(array.shape[:2] == (states, mdp.n_actions) for states, _ in _sizes(mdp))
+    return array[mdp.pair_states[:count], mdp.pair_actions[:count]], "pair"
 
 
 def padded(values: Matrix, rows: int, fill: float = 0.0) -> Matrix:
@@ -50,7 +48,7 @@ def fit_rows(mdp: MDP, name: str, values: Matrix, kind: RowKind) -> tuple[Matrix
     """Rows for the available pairs or for the states, and which they are. The end state's may be lacking."""
     if kind is not None:
         return values, kind
-    rows, sizes = values.shape[0], _sizes(mdp)
+    rows, sizes = values.shape[0], allowed_sizes(mdp)
     if rows == mdp.n_states == sizes[-1][1] != mdp.n_pairs:
         readings = f"the {rows} states with the added end state, or the {rows} pairs without it"
         raise InputError(f"{name} has {rows} rows, which may be {readings}; label them with state and action")
@@ -59,7 +57,7 @@ def fit_rows(mdp: MDP, name: str, values: Matrix, kind: RowKind) -> tuple[Matrix
             return values, "pair" if rows == pairs else "state"
         if rows == states * mdp.n_actions:
             return values[(mdp.pair_states * mdp.n_actions + mdp.pair_actions)[:pairs]], "pair"
-    raise InputError(f"{name} has {rows} rows, but the model has {describe_sizes(mdp)}")
+    raise InputError(f"{name} has {rows} rows, but the model has {_describe_sizes(mdp)}")
 
 
 def as_pair_vector(
@@ -71,15 +69,15 @@ def as_pair_vector(
     """
     values, kind = in_model_order(mdp.space, name, values, fill=fill, place=place)
     array = as_floats(name, values)
-    if array.ndim == 2 and kind != "pair" and _is_table(mdp, array):
-        array, kind = _flattened(mdp, array), "pair"
+    if array.ndim == 2 and kind != "pair":
+        array, kind = _flattened(mdp, array, kind)
     elif array.shape == (mdp.n_states,) != (mdp.n_pairs,) and kind != "pair":
         sizes = f"one number for each of the {mdp.n_pairs} state-action pairs"
         raise InputError(f"{name} must have {sizes}, not one for each of the {mdp.n_states} states")
-    if array.shape == (_sizes(mdp)[-1][1],):
+    if array.shape == (allowed_sizes(mdp)[-1][1],):
         array = padded(array, mdp.n_pairs)
     if mdp.space.has_end and array.size != mdp.n_pairs:
-        raise InputError(f"{name} has shape {array.shape}, but the model has {describe_sizes(mdp)}")
+        raise InputError(f"{name} has shape {array.shape}, but the model has {_describe_sizes(mdp)}")
     return as_vector(name, array, mdp.n_pairs)
 
 
@@ -92,8 +90,8 @@ def pair_weights(mdp: MDP, weights: Any, name: str = "weights", place: Place | N
         return as_weights(None, mdp.n_pairs)
     values, kind = in_model_order(mdp.space, name, weights, place=place)
     array = as_floats(name, dense(values) if sparse.issparse(values) else values)
-    if array.ndim == 2 and kind != "pair" and _is_table(mdp, array):
-        array, kind = _flattened(mdp, array), "pair"
+    if array.ndim == 2 and kind != "pair":
+        array, kind = _flattened(mdp, array, kind)
     array, kind = fit_rows(mdp, name, as_vector(name, array), kind)
     if kind == "state":
         states = mdp.pair_states[: mdp.first_pairs[len(array)]]
@@ -108,14 +106,14 @@ def feature_rows(mdp: MDP, name: str, features: Any, place: Place | None = None)
     """Checked features in the model's order, and whether labels or axes show what their rows are."""
     features, kind = in_model_order(mdp.space, name, features, is_features=True, place=place)
     if not sparse.issparse(features) and (features := as_floats(name, features)).ndim == 3:
-        features, kind = (_flattened(mdp, features), "pair") if _is_table(mdp, features) else (features, kind)
+        features, kind = _flattened(mdp, features, kind)
     return as_features(features), kind
 
 
 def pair_features(mdp: MDP, features: Any) -> Matrix:
     """Checked, read-only features with one row per available pair. A lacking end state gets zeros."""
     matrix, kind = feature_rows(mdp, "features", features)
-    rows, (states, pairs) = matrix.shape[0], zip(*_sizes(mdp), strict=True)
+    rows, (states, pairs) = matrix.shape[0], zip(*allowed_sizes(mdp), strict=True)
     if rows in pairs and (kind == "pair" or rows != mdp.n_states or not mdp.has_choices):
         return owned(padded(matrix, mdp.n_pairs))
     hint = ""
@@ -124,4 +122,4 @@ def pair_features(mdp: MDP, features: Any) -> Matrix:
         hint += ", and for pairs add rows of zeros for the end state" * (rows in pairs)
     elif rows == mdp.n_states * mdp.n_actions:
         hint = "; leave out the rows of unavailable actions"
-    raise InputError(f"features has {rows} rows, but the MDP has {describe_sizes(mdp)}{hint}")
+    raise InputError(f"features has {rows} rows, but the MDP has {_describe_sizes(mdp)}{hint}")

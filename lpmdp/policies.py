@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lpmdp._alignment import as_pair_vector
+from lpmdp._alignment import allowed_sizes, as_pair_vector
 from lpmdp._arguments.checks import as_choice, as_floats, as_temperature, require
 from lpmdp._bellman.backups import greedy_pairs, reduce_actions, values_and_policy
 from lpmdp._bellman.fixed_point import fixed_point
@@ -121,8 +121,7 @@ def _unscaled(mdp: MDP, policy: Any, place: Place | None) -> Array:
         array = np.fromiter(values, object)
     else:
         array = as_floats("policy", values)
-    states = [mdp.n_states, mdp.n_states - mdp.space.has_end]
-    pairs = mdp.first_pairs[states].tolist()
+    states, pairs = zip(*allowed_sizes(mdp), strict=True)
     if array.ndim == 1 and len(array) in states and kind != "pair":
         # Where a vector by pair is as long, probabilities are floats and actions are integers.
         may_be_by_pair = (

@@ -185,10 +185,7 @@ class Transitions:
                 state_labels = range(max(states.max(), next_states.max()) + 1)
             action_labels = range(actions.max() + 1) if action_labels is None else action_labels
             # Where other episodes go on from the last state of one, that episode ends in a state of its own.
-            if (
-                flags is not None
-                and (ending := flags & _goes_on(states, next_states, flags)[next_states]).any()
-            ):
+            if flags is not None and (ending := flags & _goes_on(states, next_states, flags)).any():
                 next_states, state_labels = (
                     np.where(ending, len(state_labels), next_states),
                     with_end_label(state_labels),
@@ -206,7 +203,7 @@ class Transitions:
                 )
         if flags is not None:  # a state in which the log merely stops is unknown, not an end
             ends = np.zeros(space.n_states, bool)
-            ends[next_states[flags & ~_goes_on(states, next_states, flags)[next_states]]] = True
+            ends[next_states[flags & ~_goes_on(states, next_states, flags)]] = True
         return cls(space, ends, space.pair_index(states, actions), rewards, next_states)
 
     @cached_property
@@ -260,8 +257,9 @@ def _distinct(keys: Indices) -> Indices:
 
 
 def _goes_on(states: Indices, next_states: Indices, done: Mask) -> Mask:
-    """By state: whether some episode went on from it."""
-    return np.bincount(np.concatenate([states, next_states[~done]]), minlength=next_states.max() + 1) > 0
+    """By sample: whether some episode went on from its next state."""
+    visits = np.bincount(np.concatenate([states, next_states[~done]]), minlength=next_states.max() + 1)
+    return np.asarray((visits > 0)[next_states])
 
 
 def _ended_in_model(
@@ -274,9 +272,9 @@ def _ended_in_model(
         pairs, end = model.pair_index(states, actions), np.full(len(states), model.n_states - 1)
         is_impossible, can_end = model.successors[pairs, next_states] == 0, model.successors[pairs, end] > 0
         # A step that the model allows both ways ends the episode if other episodes go on from there.
-        goes_on = _goes_on(states, next_states, done)[next_states]
+        goes_on = _goes_on(states, next_states, done)
         next_states = np.where(done & (is_impossible | (can_end & goes_on)), end, next_states)
-    if (unended := done & _goes_on(states, next_states, done)[next_states]).any():
+    if (unended := done & _goes_on(states, next_states, done)).any():
         names = listed([model.state_labels[state] for state in np.unique(next_states[unended])])
         notice("the log: end flags are ignored on steps to %s, since the model goes on from there", names)
     return next_states

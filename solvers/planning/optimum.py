@@ -60,12 +60,14 @@ class Solution:
     @cached_property
     def policy(self) -> Array:
         """Probabilities (S, A): the Boltzmann policy. At temperature 0 the best actions share equally."""
-        mdp, given = self.mdp, self._preferences
-        near = state_values(mdp, given)[mdp.pair_states] - given <= 2 * self.error_bound + self.tie
-        if self.temperature > 0 or near.sum() == mdp.n_states:
-            return boltzmann_policy(mdp, given, self.temperature)
-        best = mdp.policy_table((self.shortfalls == 0).astype(float))
+        if self.temperature > 0 or not self._may_have_ties():
+            return boltzmann_policy(self.mdp, self._preferences, self.temperature)
+        best = self.mdp.policy_table((self.shortfalls == 0).astype(float))
         return np.asarray(best / best.sum(axis=1, keepdims=True))
+
+    def _may_have_ties(self) -> bool:
+        gaps = state_values(self.mdp, self._preferences)[self.mdp.pair_states] - self._preferences
+        return bool(np.count_nonzero(gaps <= 2 * self.error_bound + self.tie) > self.mdp.n_states)
 
     @cached_property
     def tie(self) -> float:

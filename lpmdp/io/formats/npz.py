@@ -37,11 +37,11 @@ _USER_NAMES = {
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
-    """The file, with every fault in its content reported under its name."""
-    with reading(path), path.open("rb") as file:
+def _naming_faults(path: Path) -> Iterator[None]:
+    """Report every fault in a file's content under its name."""
+    with reading(path):
         try:
-            yield file
+            yield
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         except KeyError as error:
@@ -89,7 +89,7 @@ def _read_matlab(file: IO[bytes]) -> dict[str, Any]:
 
 def read_arrays(path: Path) -> dict[str, Any]:
     """The arrays in a .npz or .mat file, by name."""
-    with _opened(path) as file:
+    with _naming_faults(path), path.open("rb") as file:
         return _read_matlab(file) if path.suffix.lower() == ".mat" else _read_archive(file)
 
 
@@ -105,7 +105,7 @@ def _successors(arrays: dict[str, Any]) -> Matrix:
 
 def read_matrix(path: Path) -> Matrix:
     """The array in a .npy file, in a .npz or .mat file with one array, or from `scipy.sparse.save_npz`."""
-    with _opened(path) as file:
+    with _naming_faults(path), path.open("rb") as file:
         if path.suffix.lower() == ".npy":
             return as_floats("the array", _read_array(file, "the array", path.stat().st_size))
         arrays = _read_matlab(file) if path.suffix.lower() == ".mat" else _read_archive(file)
@@ -124,7 +124,7 @@ def read_matrix(path: Path) -> Matrix:
 
 def own_model(path: Path, arrays: dict[str, Any]) -> ModelData:
     """The model in the arrays of an archive of ours."""
-    with _opened(path):
+    with _naming_faults(path):
         return _own_model(arrays)
 
 

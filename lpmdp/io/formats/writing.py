@@ -25,18 +25,14 @@ def check_output(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
         if source and path.exists() and os.path.exists(source) and path.samefile(source):
             raise InputError(f"{path} is an input of this command and would be lost; write to another file")
     folder = Path(os.path.realpath(path)).parent
-    allowed = os.access(folder, os.W_OK) and (not path.exists() or os.access(path, os.W_OK))
-    fault = (
-        errno.EISDIR
-        if path.is_dir()
-        else errno.ENOENT
-        if not folder.is_dir()
-        else 0
-        if allowed
-        else errno.EACCES
-    )
-    if fault:
-        raise InputError(f"{path}: cannot write it: {os.strerror(fault)}")
+    faults = {
+        errno.EISDIR: path.is_dir(),
+        errno.ENOENT: not folder.is_dir(),
+        errno.EACCES: not all(os.access(place, os.W_OK) for place in (folder, path) if place.exists()),
+    }
+    for code, applies in faults.items():
+        if applies:
+            raise InputError(f"{path}: cannot write it: {os.strerror(code)}")
 
 
 def check_own_files(folder: Path, beginnings: Mapping[str, str]) -> None:
