@@ -1,4 +1,4 @@
-"""The types of the arrays, policies and seeds that lpmdp takes and returns."""
+"""The types of the arrays, policies, seeds and functions that lpmdp takes and returns."""
 
 from collections.abc import Callable, Mapping
 from os import PathLike
@@ -23,6 +23,11 @@ PolicyName: TypeAlias = Literal["uniform", "optimal"]
 PolicyLike: TypeAlias = ArrayLike | PolicyName  # probabilities (S, A), or one action per state
 Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator
 Schedule: TypeAlias = Callable[[int], float]  # from the number of an iteration to its step size
+
+# Users' own functions. The arguments left open are a `Problem` or an `MDP`, and a family returns an `MDP`.
+Solver: TypeAlias = Callable[[Any, np.random.Generator], ArrayLike]
+Family: TypeAlias = Callable[[np.random.Generator], Any]
+FeatureBuilder: TypeAlias = Callable[[Any, np.random.Generator], MatrixLike]
 
 
 class DataFrame(Protocol):

@@ -1,14 +1,16 @@
 from .certificates.certificate import Certificate as Certificate
 from .certificates.certificate import certify as certify
+from .certificates.evidence import Evidence as Evidence
 from .certificates.proof.outcomes import Finding as Finding
 from .certificates.proof.outcomes import Proof as Proof
 from .certificates.proof.verifier import verify as verify
-from .certificates.theorems import Evidence as Evidence
 from .certificates.truth import GroundTruth as GroundTruth
 from .certificates.truth import Optimum as Optimum
 from .comparison import Comparison as Comparison
 from .comparison import MethodResult as MethodResult
 from .comparison import compare as compare
+from .counterexamples.hunt import search as search
+from .counterexamples.result import SearchResult as SearchResult
 from .learning.checks.biases import check_sampled_loss as check_sampled_loss
 from .learning.checks.biases import check_truncation as check_truncation
 from .learning.checks.chance import judge_failure_rate as judge_failure_rate

@@ -1,7 +1,8 @@
 """Models, features and weights by name, as the command line and studies give them."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +17,20 @@ from lpmdp.policies import NAMED_POLICIES
 from lpmdp.problem import Problem
 from lpmdp.solvers.planning.weights import occupancy_weights, stationary_weights
 from lpmdp.typing import Array, Matrix, Seed
+from lpmdp.validation.user_code.calls import Function, run_family, run_features
+
+
+def _six_state(discount: float = 0.95) -> Problem:
+    return examples.showcase().replace(mdp=examples.six_state(discount))
+
+
+def _random_weights(mdp: MDP, decades: float = 2, seed: Seed = 0) -> Array:
+    decades = as_number("the decades of random weights", decades, 0, 100)
+    return np.asarray(10 ** (-decades * as_generator(seed).random(mdp.n_pairs)))
+
 
 MODELS: dict[str, Callable[..., MDP | Problem]] = {
-    "six-state": examples.six_state,
+    "six-state": _six_state,
     "garnet": examples.garnet,
     "grid": examples.grid_world,
     "chain": examples.chain,
@@ -38,10 +50,33 @@ FEATURES: dict[str, Callable[..., Matrix]] = {
     "laplacian": features.laplacian,
     "tabular": features.tabular,
 }
-WITH_FEATURES = ("six-state", "nearly-tight", "baird", "tsitsiklis-van-roy")
-RANDOM_FEATURES = ("gaussian", "uniform")
-WEIGHTS = ("uniform", "random", "stationary", "occupancy")
-_FROM_A_POLICY = {"stationary": stationary_weights, "occupancy": occupancy_weights}
+WEIGHTS: dict[str, Callable[..., Array | None]] = {
+    "uniform": lambda mdp: None,
+    "random": _random_weights,
+    "stationary": stationary_weights,
+    "occupancy": occupancy_weights,
+}
+
+
+@cache
+def _signature(builder: Function) -> inspect.Signature:
+    return inspect.signature(builder, eval_str=True)
+
+
+def takes(spec: str, table: Mapping[str, Function], argument: str) -> bool:
+    """Whether a spec names a builder that has this argument. A builder is random if it takes a seed."""
+    builder = table.get(spec.partition(":")[0])
+    return builder is not None and argument in _signature(builder).parameters
+
+
+def has_own_features(spec: str) -> bool:
+    """Whether a spec names an example that is a whole problem."""
+    builder = MODELS.get(spec.partition(":")[0])
+    return builder is not None and _signature(builder).return_annotation is Problem
+
+
+def _seed_for(name: str, table: Mapping[str, Function], seed: Seed) -> dict[str, Any]:
+    return {"seed": seed} if takes(name, table, "seed") else {}
 
 
 class CatalogModel(NamedTuple):
@@ -58,7 +93,8 @@ def parse_spec(kind: str, spec: str, names: Any) -> tuple[str | None, list[Any]]
     if (name := name.strip().lower().replace("_", "-")) not in names:
         if Path(spec).suffix or Path(spec).exists() or (kind == "model" and name == "gym"):
             return None, []
-        raise InputError(f"unknown {kind} '{spec}': give a file, or one of {', '.join(names)}")
+        own = "; a function of yours needs --with FILE.py" * (kind != "weights" and spec.isidentifier())
+        raise InputError(f"unknown {kind} '{spec}': give a file, or one of {', '.join(names)}{own}")
     return name, [number_or_word(word.strip()) for word in rest.split(",") if word.strip()]
 
 
@@ -78,44 +114,49 @@ def canonical(kind: str, spec: str, names: Any) -> str:
 
 def model_parameters(name: str) -> dict[str, Any]:
     """The arguments that follow an example's name, in order, with their defaults."""
-    parameters = inspect.signature(MODELS[name]).parameters
+    parameters = _signature(MODELS[name]).parameters
     return {key: item.default for key, item in parameters.items() if key not in ("discount", "seed", "p")}
 
 
 def build_model(
-    spec: str,
+    spec: str | Function,
     discount: float | None = None,
     seed: Seed = 0,
     layout: str | None = None,
     outcome: str | None = None,
 ) -> CatalogModel:
-    """An example such as "garnet:100,4,5", a Gymnasium environment "gym:ID", or a file."""
+    """An example such as "garnet:100,4,5", a Gymnasium environment "gym:ID", a file, or a user's family."""
+    if callable(spec):
+        mdp = run_family(spec, seed)
+        return CatalogModel(mdp if discount is None else mdp.with_discount(discount))
     name, values = parse_spec("model", spec, MODELS)
     if name is None:
         return CatalogModel(load(spec, discount, layout=layout, outcome=outcome))
     if len(values) > len(keys := model_parameters(name)):
         raise InputError(f"model '{spec}': {name} takes {', '.join(keys) or 'no arguments'}")
     arguments = dict(zip(keys, values, strict=False)) | ({} if discount is None else {"discount": discount})
-    built = MODELS[name](**arguments, **({"seed": seed} if name == "garnet" else {}))
+    built = MODELS[name](**arguments, **_seed_for(name, MODELS, seed))
     if isinstance(built, Problem):
         return CatalogModel(built.mdp, built.features, built.temperature)
-    return CatalogModel(built, examples.showcase().features if name == "six-state" else None)
+    return CatalogModel(built)
 
 
-def build_features(spec: str | None, model: CatalogModel | MDP, seed: Seed = 0) -> Matrix:
-    """Features such as "gaussian:6,constant" or "fourier:3", or a file.
+def build_features(spec: str | Function | None, model: CatalogModel | MDP, seed: Seed = 0) -> Matrix:
+    """Features such as "gaussian:6,constant" or "fourier:3", a file, or a user's builder.
 
     None gives the example's own, or else a constant and up to seven Gaussian columns.
     """
     mdp, own = (model, None) if isinstance(model, MDP) else (model.mdp, model.features)
     if spec is None:
         return features.gaussian(mdp, min(8, (mdp.n_pairs + 1) // 2), seed, True) if own is None else own
+    if callable(spec):
+        return run_features(spec, mdp, seed)
     name, values = parse_spec("features", spec, FEATURES)
     if name is None:
         return load_features(spec, mdp)
-    options: dict[str, Any] = {}
-    if name in RANDOM_FEATURES:
-        options = {"seed": seed, "constant": "constant" in values}
+    options = _seed_for(name, FEATURES, seed)
+    if takes(name, FEATURES, "constant"):
+        options["constant"] = "constant" in values
         values = [value for value in values if value != "constant"]
     if len(values) != (name != "tabular"):
         forms = f"{name}:6 or {name}:6,constant" if options else f"{name}:3" if name != "tabular" else name
@@ -129,15 +170,11 @@ def build_weights(spec: str, mdp: MDP, seed: Seed = 0) -> Array | None:
     if name is None:
         return load_weights(spec, mdp)
     words, numbers = [v for v in values if isinstance(v, str)], [v for v in values if not isinstance(v, str)]
-    if len(numbers) > (name != "uniform") or len(words) > (name in _FROM_A_POLICY):
+    if len(numbers) > (name != "uniform") or len(words) > (has_policy := takes(name, WEIGHTS, "policy")):
         raise InputError(f"weights '{spec}' must be written like uniform, random:2 or stationary:optimal,0.1")
-    if name == "uniform":
-        return None
-    if name == "random":
-        decades = as_number("the decades of random weights", numbers[0] if numbers else 2, 0, 100)
-        return np.asarray(10 ** (-decades * as_generator(seed).random(mdp.n_pairs)))
-    policy = as_choice("the weights' policy", words[0] if words else "uniform", NAMED_POLICIES)
-    return _FROM_A_POLICY[name](mdp, policy, *numbers)
+    if has_policy:
+        numbers.insert(0, as_choice("the weights' policy", words[0] if words else "uniform", NAMED_POLICIES))
+    return WEIGHTS[name](mdp, *numbers, **_seed_for(name, WEIGHTS, seed))
 
 
 def parse_exponents(text: str) -> list[float | str]:

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from lpmdp._arguments.checks import require
-from lpmdp._numerics.matrices import sup
+from lpmdp._arguments.checks import as_choice, require
 from lpmdp.errors import NumericalError
 from lpmdp.problem import Problem
 from lpmdp.solvers.programs.approximate import InfeasibleError, approximate_program
 from lpmdp.solvers.projection.on_span import NEARLY_DEPENDENT
 from lpmdp.solvers.pvi.iteration import projected_value_iteration
 from lpmdp.solvers.residual.minimize import minimize_residual
-from lpmdp.solvers.residual.minimizers import minimizer_for
-from lpmdp.typing import Array, Seed
-from lpmdp.validation.certificates.certificate import policy_losses
+from lpmdp.solvers.residual.minimizers import DEFAULT, MINIMIZERS, minimizer_for
+from lpmdp.typing import Array, Seed, Solver
+from lpmdp.validation.certificates.quantities import Quantities
 from lpmdp.validation.certificates.truth import GroundTruth
 from lpmdp.validation.output.display import Displayed, Heading, Part, Table
 from lpmdp.validation.program_checks import check_approximate_program
+from lpmdp.validation.user_code.calls import UserCodeError, check_signature, name_of, run_solver
 from lpmdp.validation.verdicts import Check
+
+BUILT_IN_ROWS = ("best approximation", "PSBRM", "L2 residual", "Lp PVI", "L2 PVI", "approximate LP")
+FIGURES = ("error", "sup_error", "residual", "greedy_loss", "boltzmann_loss")
 
 
 class MethodResult(NamedTuple):
@@ -41,6 +44,8 @@ class MethodResult(NamedTuple):
         The most that each policy of the answer loses in any state.
     theta : ndarray or None
         The coefficients.
+    failure : str or None
+        What went wrong in a solver of your own.
     """
 
     method: str
@@ -51,23 +56,31 @@ class MethodResult(NamedTuple):
     greedy_loss: float | None = None
     boltzmann_loss: float | None = None
     theta: Array | None = None
+    failure: str | None = None
 
     def figures(self) -> dict[str, Any]:
         """The errors, the residual and the losses, by name."""
-        return {
-            name: value for name, value in self._asdict().items() if name not in ("method", "status", "theta")
-        }
+        return {name: getattr(self, name) for name in FIGURES}
 
 
 def measure(truth: GroundTruth, method: str, status: str, theta: Array) -> MethodResult:
     """The error, the residual and the policies' losses of one theta."""
-    problem, (error, residual) = truth.problem, truth.misfit(theta)
-    figures = (
-        truth.known(problem.norm(error.high), error),
-        truth.known(sup(error.high), error),
-        truth.known(problem.norm(residual.high), residual),
+    quantities = Quantities(truth, theta)
+    return MethodResult(
+        method, status, theta=theta, **{name: getattr(quantities, name).value for name in FIGURES}
     )
-    return MethodResult(method, status, *figures, *policy_losses(truth, problem.features @ theta), theta)
+
+
+def _measure_solver(
+    truth: GroundTruth, name: str, problem: Problem, solver: Solver | str, seed: Seed
+) -> MethodResult:
+    if not callable(solver):
+        minimum = minimize_residual(problem, minimizer_for(problem, solver), seed=seed)
+        return measure(truth, name, "converged" if minimum.converged else "stopped early", minimum.theta)
+    try:
+        return measure(truth, name, "done", run_solver(solver, problem, seed))
+    except UserCodeError as error:
+        return MethodResult(name, "failed", failure=str(error))
 
 
 def measure_pvi(
@@ -135,6 +148,7 @@ class Comparison(Displayed):
         parts += [
             f"{c.name} ({c.statement}; {c.value:.6g} and {c.bound:.6g}): {c.explanation}" for c in self.checks
         ]
+        parts += [f"Failed: {row.failure}" for row in self.rows if row.failure]
         if any(row.status == "infeasible" for row in self.rows):
             parts.append("The approximate LP is infeasible; it never is if the features span the constants.")
         if self.rows[0].status == "not proven" and self.problem.span.is_ill_conditioned:
@@ -142,11 +156,27 @@ class Comparison(Displayed):
         return parts
 
 
+def _by_name(solvers: Sequence[Solver | str]) -> dict[str, Solver | str]:
+    named: dict[str, Solver | str] = {}
+    for solver in solvers:
+        if callable(solver):
+            check_signature(solver, "solver")
+        name = (
+            name_of(solver)
+            if callable(solver)
+            else as_choice("a method that is no function", solver, MINIMIZERS)
+        )
+        named[f"{name} ({len(named) + 1})" if name in named or name in BUILT_IN_ROWS else name] = solver
+    return named
+
+
 def compare(
     problem: Problem,
     seed: Seed = 0,
     max_iterations: int | None = None,
     on_result: Callable[[MethodResult], None] | None = None,
+    *,
+    methods: Sequence[Solver | str] = (),
 ) -> Comparison:
     """Run every approximate method on one problem, and measure each answer in the same way.
 
@@ -163,6 +193,9 @@ def compare(
         The most steps of projected value iteration. None takes its default.
     on_result : callable, optional
         Called with each row as it finishes.
+    methods : sequence of callable or str, optional
+        Further rows: your own solvers, each a function `solver(problem, rng)` that returns theta, or methods
+        of `minimize_residual`. Each row has the solver's name. If one fails, its `failure` says why.
 
     Returns
     -------
@@ -177,6 +210,7 @@ def compare(
     ('diverged', 23.70715)
     """
     require("problem", problem, Problem)
+    own = _by_name([methods] if callable(methods) or isinstance(methods, str) else methods)
     truth, square = GroundTruth.of(problem), problem.replace(p=2)
     rows: list[MethodResult] = []
 
@@ -188,10 +222,11 @@ def compare(
     proven = not math.isnan(truth.best_error.estimate(truth.rounding_level))
     add(measure(truth, "best approximation", "proven" if proven else "not proven", truth.best.theta))
     for name, version in (("PSBRM", problem), ("L2 residual", square)):
-        minimum = minimize_residual(version, minimizer_for(version), seed=seed)
-        add(measure(truth, name, "converged" if minimum.converged else "stopped early", minimum.theta))
+        add(_measure_solver(truth, name, version, DEFAULT, seed))
     for name, version in (("Lp PVI", problem), ("L2 PVI", square)):
         add(measure_pvi(truth, name, version, max_iterations))
     row, check = measure_program(truth)
     add(row)
+    for name, solver in own.items():
+        add(_measure_solver(truth, name, problem, solver, seed))
     return Comparison(problem, tuple(rows), (check,) if check else ())

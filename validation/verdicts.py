@@ -10,7 +10,8 @@ from typing import Any
 from lpmdp._numerics.intervals import Interval
 
 EQUALITY_SLACK = 1e-5
-PREMISE_SLACK = 1e-6
+PREMISE_SLACK = 1e-6  # for a residual that a solver has minimised
+PREMISE_ROUNDING = 1e-12  # for any other premise
 
 
 class Verdict(StrEnum):
@@ -48,8 +49,8 @@ class Check:
     verdict : Verdict
         What was found.
     value, bound : float
-        The left and the right side. A bound that does not exist is infinite, and a side that is not known to
-        three digits is NaN.
+        The left and the right side, with any >= turned round. A bound that does not exist is infinite, and a
+        side that is not known to three digits is NaN.
     value_range, bound_range : Interval
         Intervals that hold the true sides, with rounding and solver error allowed for.
     share : float
@@ -84,17 +85,15 @@ class Check:
         return dict(vars(self))
 
 
-def compare_sides(
-    left: Interval, right: Interval, excess: float = 1.0, value: float | None = None
-) -> tuple[Verdict, str]:
-    """Decide left <= right. A violation must exceed `excess` times the right side."""
+def compare_sides(left: Interval, right: Interval, value: float | None = None) -> tuple[Verdict, str]:
+    """Decide left <= right. `value` is the left side as it is shown."""
     if left.high <= right.low:
         share = (left.estimate() if value is None else value) / (right.estimate() or math.nan)
-        used = f", and {100 * share:.3g}% of it is used" if 0 < share <= 1 else ""
+        used = f", and {100 * share:.3g}% of it is used" if 0 < share <= 1 and right.low > 0 else ""
         return Verdict.HOLDS, f"The bound holds{used}."
     if left.high <= right.low + EQUALITY_SLACK * abs(right.low):
         return Verdict.HOLDS, "The bound holds with equality, to 1e-5."
-    if left.low > excess * right.high:
+    if left.low > right.high:
         return Verdict.VIOLATED, "The left side is above the bound by more than all numerical error."
     return (
         Verdict.UNDECIDED,

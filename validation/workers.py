@@ -3,7 +3,10 @@
 import signal
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from lpmdp._arguments.checks import as_count
 from lpmdp.errors import NumericalError
@@ -15,6 +18,16 @@ _Result = TypeVar("_Result")
 def as_workers(workers: int | None) -> int:
     """A number of processes as joblib takes it. None is one per core."""
     return -1 if workers is None else as_count("workers", workers)
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
+
+
+def one_thread() -> Any:
+    """A context in which BLAS uses one thread, so that workers neither fight nor change a result."""
+    return _thread_pools().limit(limits=1)
 
 
 def _leave_ctrl_c_to_the_parent() -> None:

@@ -9,6 +9,7 @@ LIMITS = {
     "coupled features": 10_000,
     "samples": 200_000_000,
     "file bytes": 4_000_000_000,
+    "searched numbers": 200_000,
     "study rows": 10_000_000,
 }
 

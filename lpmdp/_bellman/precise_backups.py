@@ -33,6 +33,11 @@ def _split(mdp: MDP, q: Twofold) -> tuple[Twofold, Twofold]:
     return largest, q - largest[mdp.pair_states]
 
 
+def advantages(mdp: MDP, q: Twofold) -> Array:
+    """Q less the largest entry of its state, up to a rounding that is common to that state."""
+    return _split(mdp, q)[1].high
+
+
 def precise_values(mdp: MDP, q: Twofold, temperature: float) -> Twofold:
     """V_Q. The error of an action that is far from the best one does not reach it."""
     largest, advantage = _split(mdp, q)

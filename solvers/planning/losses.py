@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,20 +17,35 @@ from lpmdp.solvers.planning.optimum import Solution, solve
 from lpmdp.typing import Array, PolicyLike
 
 
-def state_losses(optimum: Solution, policy: Any) -> Array:
-    """V* - V^policy by state, given the hard optimum.
+class Losses(NamedTuple):
+    """V* - V^policy by state, and a bound on the error of every entry."""
 
-    This is the policy's discounted sum of the shortfalls V* - Q* of its actions. No large values are
-    subtracted, so it is accurate whatever their size.
+    by_state: Array
+    error_bound: float
+
+
+def enclosed_losses(optimum: Solution, policy: Array) -> Losses:
+    """The losses of a policy that is given by pair, against the hard optimum.
+
+    They are the policy's discounted sum of the shortfalls V* - Q* of its actions. No large values are
+    subtracted, so they are accurate whatever the size of V*.
     """
-    # The policy is read for this model, not for the one that pays the shortfalls.
-    policy = (
-        optimum.greedy if is_optimal(policy) else optimum.mdp.policy_table(as_policy(optimum.mdp, policy))
-    )
-    evaluation = evaluate_policy(with_rewards(optimum.mdp, optimum.shortfalls), policy)
-    return np.asarray(
-        evaluation.v * (evaluation.v > min(evaluation.error_bound, optimum.mdp.horizon * optimum.tie))
-    )
+    mdp = optimum.mdp
+    unclear = mdp.horizon * (optimum.shortfall_error + optimum.tie)
+    if not policy @ optimum.shortfalls:
+        return Losses(np.zeros(mdp.n_states), unclear)
+    found = evaluate_policy(with_rewards(mdp, optimum.shortfalls), mdp.policy_table(policy))
+    losses = found.v * (found.v > min(found.error_bound, mdp.horizon * optimum.tie))
+    # The probability exp(-x) has the rounding of x, which is below 750 where it counts.
+    rounding = EPS * mdp.horizon * (2 * (750 + mdp.n_actions) if (policy % 1).any() else 8) * sup(losses)
+    return Losses(losses, unclear + found.error_bound + rounding)
+
+
+def state_losses(optimum: Solution, policy: Any) -> Array:
+    """V* - V^policy by state, for a policy in any form that users give."""
+    return enclosed_losses(
+        optimum, as_policy(optimum.mdp, optimum.greedy if is_optimal(policy) else policy)
+    ).by_state
 
 
 def policy_loss(mdp: MDP, policy: PolicyLike | None, optimal_values: ArrayLike | None = None) -> float:

@@ -75,11 +75,20 @@ class Solution:
         return min(8 * EPS * sup(self.v), 1e-9 * reward_resolution(self.mdp) / self.mdp.horizon)
 
     @cached_property
+    def _shortfalls(self) -> tuple[Array, float]:
+        refined = self.refine()
+        gaps = state_values(self.mdp, refined.advantage)[self.mdp.pair_states] - refined.advantage
+        return np.asarray(gaps * (gaps > self.tie)), self.tie + 2 * refined.error_bound
+
+    @property
     def shortfalls(self) -> Array:
         """By pair: how far its Q is below the best of its state, and 0 for a tie."""
-        advantage = self.refine().advantage
-        gaps = state_values(self.mdp, advantage)[self.mdp.pair_states] - advantage
-        return np.asarray(gaps * (gaps > self.tie))
+        return self._shortfalls[0]
+
+    @property
+    def shortfall_error(self) -> float:
+        """A bound on the error of each shortfall, beyond its own rounding."""
+        return self._shortfalls[1]
 
     @cached_property
     def greedy(self) -> Indices:

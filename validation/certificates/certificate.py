@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from lpmdp import bounds
 from lpmdp._arguments.checks import require
-from lpmdp._bellman.backups import values_and_policy
 from lpmdp._numerics.intervals import Interval
-from lpmdp._numerics.matrices import sup
-from lpmdp._numerics.span import Span
-from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import InputError
+from lpmdp.io.formats.writing import write_text
 from lpmdp.problem import Problem
-from lpmdp.solvers.planning.losses import state_losses
-from lpmdp.solvers.projection.on_span import Projection, SpanProjector
+from lpmdp.solvers.projection.on_span import Projection
 from lpmdp.solvers.residual.minimize import Minimum, minimize_residual
 from lpmdp.solvers.residual.minimizers import minimizer_for
-from lpmdp.typing import Array, Seed
-from lpmdp.validation.certificates.text import certificate_parts, premise_advice, regime_advice
-from lpmdp.validation.certificates.theorems import Evidence, judge_bound
+from lpmdp.typing import Array, Seed, Solver
+from lpmdp.validation.certificates.claims.judge import Judge
+from lpmdp.validation.certificates.claims.language import BOUNDS, BUILT_IN, Claim, parse_claims
+from lpmdp.validation.certificates.evidence import Evidence
+from lpmdp.validation.certificates.quantities import Quantities
+from lpmdp.validation.certificates.text import certificate_parts, premise_advice
 from lpmdp.validation.certificates.truth import GroundTruth
 from lpmdp.validation.output.display import Displayed, Part
+from lpmdp.validation.user_code.calls import name_of, run_solver
 from lpmdp.validation.verdicts import Check
 
-BOUNDS = ("theorem10", "theorem11", "refined")
+GIVEN = "given"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +43,14 @@ class Certificate(Displayed):
     ----------
     theorem10, theorem11, refined : Check
         The three bounds, each with its `verdict`, its left side `value` and its right side `bound`.
+    residual_bound : Check
+        The bound error <= K * residual, which needs no premise.
+    claims : tuple of Check
+        The verdicts on your own claims, in their order.
     theta : ndarray
         The coefficients that were judged.
+    solver : str
+        The name of the method or function that found them, or "given".
     error, sup_error : float
         The error of theta, and its largest error in any pair.
     centred_error : float
@@ -58,14 +63,18 @@ class Certificate(Displayed):
         The error of theta, and that of theta = 0, over E. They are NaN where E is 0.
     residual, best_residual : float
         The Bellman residuals of theta and of the best approximation.
-    constant, refined_constant : float
-        The paper's constant C, which is infinite out of its regime, and the refined constant.
+    sup_residual : float
+        The largest residual of theta in any pair.
+    constant, refined_constant, residual_constant : float
+        The paper's constant C, which is infinite out of its regime, the refined constant, and K.
     rate, threshold : float
         The effective rate, and the p above which it is below 1.
     greedy_loss, boltzmann_loss : float
         The most that each policy of Q loses in any state, against the optimum without entropy.
+    start_loss : float
+        What the greedy policy loses from the model's start distribution.
     minimum : Minimum or None
-        The solver's result. It is None for a given theta.
+        A built-in solver's result. It is None for any other theta.
     truth : GroundTruth
         Q* and its best approximation, which `certify` can reuse.
     evidence : Evidence
@@ -74,23 +83,29 @@ class Certificate(Displayed):
 
     truth: GroundTruth
     theta: Array
+    solver: str
     minimum: Minimum | None
     evidence: Evidence
     theorem10: Check
     theorem11: Check
     refined: Check
+    residual_bound: Check
+    claims: tuple[Check, ...]
     threshold: float
     rate: float
     constant: float
     refined_constant: float
+    residual_constant: float
     error: float
     sup_error: float
     centred_error: float
     residual: float
+    sup_residual: float
     best_residual: float
     ratio: float
     zero_ratio: float
     greedy_loss: float
+    start_loss: float
     boltzmann_loss: float
 
     @property
@@ -109,14 +124,9 @@ class Certificate(Displayed):
         return self.evidence.best_error
 
     @property
-    def solver(self) -> str:
-        """The method that found theta, or "given"."""
-        return self.minimum.method if self.minimum else "given"
-
-    @property
-    def checks(self) -> tuple[Check, Check, Check]:
-        """The three bounds."""
-        return self.theorem10, self.theorem11, self.refined
+    def checks(self) -> tuple[Check, ...]:
+        """The built-in bounds, and then the claims."""
+        return *(getattr(self, name) for name in BOUNDS), *self.claims
 
     def figures(self) -> dict[str, Any]:
         """Every single number and flag, by name."""
@@ -143,7 +153,8 @@ class Certificate(Displayed):
         dict
             The verdicts, the figures and both vectors of coefficients.
         """
-        verdicts = {name: check.to_dict() for name, check in zip(BOUNDS, self.checks, strict=True)}
+        verdicts = {name: getattr(self, name).to_dict() for name in BOUNDS}
+        verdicts["claims"] = [check.to_dict() for check in self.claims]
         return (
             verdicts | self.figures() | {"theta": self.theta.tolist(), "best_theta": self.best.theta.tolist()}
         )
@@ -159,90 +170,39 @@ class Certificate(Displayed):
         path : str or Path
             The file.
         """
-        from lpmdp.validation.certificates.proof.export import write_certificate
+        from lpmdp.validation.certificates.proof.export import certificate_json
 
-        write_certificate(self, Path(path))
-
-
-def policy_losses(truth: GroundTruth, q: Array) -> tuple[float, float]:
-    """The loss of the greedy and of the Boltzmann policy of Q."""
-    mdp, optimum = truth.problem.mdp, truth.optimum.hard
-    greedy, soft = (values_and_policy(mdp, q, level)[1] for level in (0.0, truth.problem.temperature))
-    loss = float(state_losses(optimum, greedy).max())
-    return loss, loss if np.array_equal(greedy, soft) else float(state_losses(optimum, soft).max())
+        write_text(Path(path), certificate_json(self))
 
 
-def _centred_error(problem: Problem, error: Twofold) -> float:
-    ones = Span(np.ones((problem.mdp.n_pairs, 1)), problem.scale)
-    centred = error - np.full(problem.mdp.n_pairs, np.median(error.high))
-    return SpanProjector(ones, problem.p, "newton").fit(centred.high).distance
-
-
-def assess(truth: GroundTruth, theta: Array, minimum: Minimum | None = None) -> Certificate:
-    """The certificate of one theta."""
-    problem, mdp, misfit = truth.problem, truth.problem.mdp, truth.misfit(theta)
-    evidence = Evidence.of(truth, misfit)
-    rate = bounds.effective_rate(mdp.discount, problem.weights, problem.p)
-    constant, refined = (
-        bounds.paper_constant(rate),
-        bounds.refined_constants(mdp, problem.weights, problem.p)[1],
-    )
-
-    def size(vector: Twofold) -> float:
-        return truth.known(problem.norm(vector.high), vector)
-
-    error, best_error = size(misfit.error), truth.best_error.estimate()
-    advice = regime_advice(problem, rate.middle), premise_advice(minimum)
-
-    def judge(name: str, statement: str, factor: Interval | None, left: Interval, value: float) -> Check:
-        sides: dict[str, Any] = {
-            "left": left,
-            "value": value,
-            "regime_advice": advice[0],
-            "premise_advice": advice[1],
-        }
-        return judge_bound(name, statement, evidence, factor, **sides)
-
-    def over_best(value: float) -> float:
-        return value / best_error if best_error > 0 else math.nan
-
-    greedy_loss, boltzmann_loss = policy_losses(truth, problem.features @ theta)
-    return Certificate(
-        truth,
-        theta,
-        minimum,
-        evidence,
-        judge("Theorem 10", "error <= C E", constant, evidence.error, error),
-        judge(
-            "Theorem 11",
-            "distance to best fit <= (1 + C) E",
-            constant and constant.plus(Interval(1.0, 1.0)),
-            evidence.distance_to_best,
-            size(misfit.error - truth.best_misfit.error),
-        ),
-        judge("Refined bound", "error <= Cref E", refined, evidence.error, error),
-        threshold=bounds.threshold(mdp.discount, problem.weights),
-        rate=rate.middle,
-        constant=constant.middle if constant else math.inf,
-        refined_constant=refined.middle,
-        error=error,
-        sup_error=truth.known(sup(misfit.error.high), misfit.error),
-        centred_error=truth.known(_centred_error(problem, misfit.error), misfit.error),
-        residual=size(misfit.residual),
-        best_residual=size(truth.best_misfit.residual),
-        ratio=over_best(error),
-        zero_ratio=over_best(problem.norm(truth.q)),
-        greedy_loss=greedy_loss,
-        boltzmann_loss=boltzmann_loss,
-    )
+def assess(
+    truth: GroundTruth,
+    theta: Array,
+    claims: Sequence[Claim] = (),
+    minimum: Minimum | None = None,
+    solver: str = GIVEN,
+) -> Certificate:
+    """The certificate of one theta, which is that of `minimum` or else came from `solver`."""
+    quantities = Quantities(truth, theta)
+    judge = Judge(quantities, premise_advice(minimum, is_given=solver == GIVEN))
+    fields: dict[str, Any] = {
+        name: judge.check(BUILT_IN[name], bound.title, bound.statement) for name, bound in BOUNDS.items()
+    }
+    for name in (name for name, kind in Certificate.__annotations__.items() if kind == "float"):
+        figure = quantities[name]
+        fields[name] = figure.value if figure else math.inf if name == "constant" else math.nan
+    own = tuple(judge.check(claim, f"Claim {number}") for number, claim in enumerate(claims, 1))
+    solver = minimum.method if minimum else solver
+    return Certificate(truth, theta, solver, minimum, quantities.evidence, claims=own, **fields)
 
 
 def certify(
     problem: Problem,
     theta: ArrayLike | None = None,
-    solver: str = "newton",
+    solver: str | Solver = "newton",
     projection: str = "auto",
     *,
+    claims: str | Sequence[str] = (),
     seed: Seed = 0,
     truth: GroundTruth | None = None,
     **options: Any,
@@ -250,16 +210,17 @@ def certify(
     """Judge how good an approximate Q-function is, and whether the theory's bounds hold for it.
 
     Let Q = features @ theta, let e be its distance to the soft optimum Q* in the problem's norm, and let E be
-    the least distance of any theta, which the best approximation Qbar attains. Three statements are checked:
+    the least distance of any theta, which the best approximation Qbar attains. Four statements are checked:
 
         Theorem 10      e <= C E
         Theorem 11      |Q - Qbar| <= (1 + C) E
         refined bound   e <= Cref E
+        residual bound  e <= K * (the Bellman residual of theta)
 
-    Every distance is in the problem's norm. All three statements need the premise that the Bellman residual
+    Every distance is in the problem's norm. The first three need the premise that the Bellman residual
     of theta is at most that of Qbar, as it is for a global minimiser. The first two also need the rate
     g = discount * (n wmax / wmin)^(1/p) to be below 1, for n pairs with weights w, and they have
-    C = (1 + g) / (1 - g). Cref exists for every p, and `bounds.refined_constants` gives its formula.
+    C = (1 + g) / (1 - g). Cref and K exist for every p, and `bounds.refined_constants` gives their formulas.
 
     Each side is an interval that allows for all numerical error. A verdict is "holds", "violated" or
     "undecided" by those intervals, "exact" if both are 0, "premise_unmet" if theta's residual is too large,
@@ -271,13 +232,18 @@ def certify(
         The model, the features, the temperature and the norm, as in `Problem(mdp, features)`.
     theta : array_like, optional
         The coefficients to judge. None lets `solver` find them.
-    solver : str, default "newton"
+    solver : str or callable, default "newton"
         The method of `minimize_residual`: "newton", "lbfgs", "gradient", "cvxpy" or "global". At p = 1 and
-        inf, "newton" hands over to "cvxpy" up to 2,000 pairs.
+        inf, "newton" hands over to "cvxpy" up to 2,000 pairs. Your own solver is a function
+        `solver(problem, rng)` that returns theta.
     projection : str, default "auto"
         The method of `project` for the best approximation: "auto", "cvxpy" or "newton".
+    claims : str or sequence of str, optional
+        Your own inequalities among the certificate's quantities, such as
+        "error <= 2 * horizon * best_error if residual <= best_residual". The manual lists the quantities
+        under "Claims", and so does the message for a claim that cannot be read.
     seed : int or numpy.random.Generator, default 0
-        The seed of the solver's random starts.
+        The seed of the solver's random numbers.
     truth : GroundTruth, optional
         The `truth` of an earlier certificate of this same problem, to save computing it again.
     **options : dict
@@ -286,7 +252,8 @@ def certify(
     Returns
     -------
     Certificate
-        The checks `theorem10`, `theorem11` and `refined`, each with a `verdict`, and the figures behind them.
+        The checks `theorem10`, `theorem11`, `refined`, `residual_bound` and `claims`, each with a `verdict`,
+        and the figures behind them.
 
     References
     ----------
@@ -300,16 +267,21 @@ def certify(
     >>> certificate = certify(Problem(mdp, features.gaussian(mdp, 6, seed=24), temperature=1.0, p=80))
     >>> certificate.theorem10.verdict, round(certificate.ratio, 5)
     ('holds', 2.10387)
+    >>> certify(certificate.problem, claims="error <= 2 * best_error").claims[0].verdict
+    'violated'
     """
     require("problem", problem, Problem)
     if truth is not None and truth.problem is not problem:
         raise InputError("truth belongs to another problem")
-    if theta is not None and options:
-        raise InputError(f"no solver runs for a given theta, so {', '.join(options)} cannot be used")
-    solver = minimizer_for(problem, solver)
+    if (theta is not None or callable(solver)) and options:
+        raise InputError(f"no built-in solver runs here, so {', '.join(options)} cannot be used")
+    parsed = parse_claims(claims)
+    solver = solver if callable(solver) else minimizer_for(problem, solver)
     theta = None if theta is None else problem.as_theta("theta", theta)
     truth = truth or GroundTruth.of(problem, projection)
     if theta is not None:
-        return assess(truth, theta)
+        return assess(truth, theta, parsed)
+    if callable(solver):
+        return assess(truth, run_solver(solver, problem, seed), parsed, solver=name_of(solver))
     minimum = minimize_residual(problem, solver, seed=seed, **options)
-    return assess(truth, minimum.theta, minimum)
+    return assess(truth, minimum.theta, parsed, minimum)

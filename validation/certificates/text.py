@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from lpmdp import bounds
-from lpmdp.problem import Problem
 from lpmdp.solvers.residual.minimize import Minimum
 from lpmdp.solvers.residual.minimizers import MINIMIZERS
 from lpmdp.validation.output.display import Heading, Part, Table, side
@@ -18,22 +17,19 @@ _FIGURES = {
     "centred_error": "error without its offset",
     "sup_error": "largest error",
     "residual": "residual",
-    "greedy_loss": "loss of the greedy policy",
-    "boltzmann_loss": "loss of the Boltzmann policy",
+    "start_loss": "greedy policy's loss from the start",
+    "greedy_loss": "greedy policy's loss in the worst state",
+    "boltzmann_loss": "Boltzmann policy's loss in the worst state",
 }
 
 
-def regime_advice(problem: Problem, rate: float) -> str:
-    """The sentence for `out_of_regime`."""
-    p = bounds.least_even_p(problem.mdp.discount, problem.weights)
-    return f"The effective rate {rate:.6g} is not below 1, so C(p) does not exist; p = {p} or more would do."
-
-
-def premise_advice(minimum: Minimum | None) -> str:
+def premise_advice(minimum: Minimum | None, is_given: bool) -> str:
     """What to try after `premise_unmet`."""
-    if minimum is None:
+    if minimum:
+        return MINIMIZERS[minimum.method].advice
+    if is_given:
         return "leave theta out to certify a solver's answer, or improve it with minimize_residual"
-    return MINIMIZERS[minimum.method].advice
+    return "the residual bound still applies"
 
 
 def _notes(certificates: Sequence[Any]) -> Iterator[str]:
@@ -82,11 +78,15 @@ def certificate_parts(certificates: Sequence[Any]) -> list[Part]:
     verdicts = []
     for checks in zip(*(certificate.checks for certificate in certificates), strict=True):
         verdicts.append([checks[0].name, *(check.verdict for check in checks), None])
-        if checks[0].verdict != "out_of_regime":
-            bound = side(checks[0].bound, checks[0].bound_range)
-            verdicts.append(
-                [f"  {checks[0].statement}", *(side(c.value, c.value_range) for c in checks), bound]
-            )
+        if all(check.verdict == "out_of_regime" for check in checks):
+            continue
+        values, limits = (
+            [side(c.value, c.value_range) for c in checks],
+            [side(c.bound, c.bound_range) for c in checks],
+        )
+        is_shared = len(set(limits)) == 1
+        verdicts.append([f"  {checks[0].statement}", *values, limits[0] if is_shared else None])
+        verdicts += [] if is_shared else [["  its bound", *limits, None]]
     figures = [[label, *(getattr(c, name) for c in certificates), None] for name, label in _FIGURES.items()]
     rows = [[*row[:-1], "" if row[-1] is None else row[-1]] for row in verdicts + figures]
     low, high = first.best_error
@@ -98,6 +98,7 @@ def certificate_parts(certificates: Sequence[Any]) -> list[Part]:
         ("effective rate", first.rate),
         ("the paper's constant C", first.constant if np.isfinite(first.constant) else "none"),
         ("refined constant Cref", first.refined_constant),
+        ("residual constant K", first.residual_constant),
     ]
     return [
         Heading(f"Certificate: {first.problem.describe()}"),

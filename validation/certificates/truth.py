@@ -110,7 +110,8 @@ class GroundTruth:
     def of(cls, problem: Problem, projection: str = "auto", optimum: Optimum | None = None) -> GroundTruth:
         """Solve the MDP, unless its `optimum` is given, and project Q* by the method `projection`."""
         optimum = optimum or Optimum(problem.mdp, problem.temperature)
-        _ = optimum.hard.shortfalls  # now, so that its working memory is free before the basis takes its own
+        if problem.mdp.n_pairs > 100_000:
+            _ = optimum.hard.shortfalls  # now, so that its memory is free before the basis takes its own
         target, span = optimum.q.taken_as_exact(), problem.span
         best = SpanProjector(span, problem.p, projection).fit_precisely(target)
         if span.is_complete and _dropped_share(problem, best.theta) > 1e-8 * best.distance:

@@ -11,7 +11,7 @@ import typer
 
 import lpmdp
 from lpmdp.errors import ConvergenceWarning, InputError, NumericalError
-from lpmdp.validation.cli import batch, certify, compute, learn, output, paper
+from lpmdp.validation.cli import batch, certify, compute, learn, output, paper, search
 from lpmdp.validation.cli.help import GroupedCommand
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 for command in (
     certify.certify,
+    search.search,
     compute.solve,
     compute.project,
     paper.pvi,
@@ -48,7 +49,7 @@ def _overview(
 ) -> None:
     """How good is this approximate Q-function, and does the theory's bound hold here?
 
-    Exit status: 0 done, 1 a bound is violated or a proof fails, 2 bad input, 3 numerical failure,
+    Exit status: 0 done, 1 a bound or claim is violated or a proof fails, 2 bad input, 3 numerical failure,
     4 a fault in lpmdp.
     """
 

@@ -32,13 +32,15 @@ def batch(
     scheduler: Annotated[
         str | None, Option(help="The address of a Dask scheduler to run on instead.")
     ] = None,
+    files: options.WithOption = None,
 ) -> None:
     """Run a study of many MDPs, and write its report."""
     from lpmdp.validation.studies.runner import run_jobs
+    from lpmdp.validation.user_code.files import load_functions
 
     try:
         with output.progress_bar("rows") as advance:
-            run_jobs(study, out, workers, scheduler, advance)
+            run_jobs(study, out, workers, scheduler, advance, load_functions(files))
     except KeyboardInterrupt:
         print("lpmdp: stopped; finished rows are kept, and the same command resumes", file=sys.stderr)
         raise Exit(output.INTERRUPTED) from None
@@ -49,18 +51,20 @@ def replay(
     folder: FolderArgument,
     row: Annotated[str, Argument(metavar="ID", help="A row's id, from the report or results.csv.")],
     save: SaveOption = None,
+    files: options.WithOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Rebuild one instance of a study, and print its certificate."""
     from lpmdp import validation
+    from lpmdp.validation.user_code.files import load_functions
 
     if save:
         from lpmdp.io.formats.writing import check_output
         from lpmdp.validation.studies.runner import input_files
 
-        check_output(save, input_files(folder))
+        check_output(save, [*input_files(folder), *(files or ())])
     with output.working("rebuilding"):
-        result = validation.replay(folder, row)
+        result = validation.replay(folder, row, load_functions(files))
     if save and not isinstance(result, validation.Certificate):
         raise InputError(f"row {row} is a learning run, which has no certificate to save")
     output.print_result(result, json)

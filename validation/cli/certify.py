@@ -18,12 +18,10 @@ SaveOption = Annotated[
 ]
 
 
-def _solvers(named: str | None, problem: "Problem", only_one: bool) -> list[str]:
+def _default_solvers(problem: "Problem", only_one: bool) -> list[str]:
     from lpmdp.solvers.projection.on_span import CVXPY_ROWS
     from lpmdp.solvers.residual.minimizers import DEFAULT, MINIMIZERS
 
-    if named:
-        return [name.strip().lower() for name in named.split(",")]
     if only_one or problem.mdp.n_pairs > CVXPY_ROWS:
         return [DEFAULT]
     return [
@@ -48,7 +46,7 @@ def certify(
     solver: Annotated[
         str | None,
         _solver_option(
-            help="One or more of gradient, lbfgs, newton, cvxpy and global. "
+            help="One or more of gradient, lbfgs, newton, cvxpy, global and your own functions. "
             "By default the first three up to 5,000 pairs, and newton alone beyond."
         ),
     ] = None,
@@ -61,6 +59,13 @@ def certify(
         str, _solver_option(help="The method for the best approximation: auto, cvxpy or newton.")
     ] = "auto",
     everything: Annotated[bool, Option("--all", help="Check the paper's other statements too.")] = False,
+    claim: Annotated[
+        list[str] | None,
+        Option(
+            help='Judge this inequality too, as in "error <= 2 * horizon * best_error". It can be repeated.'
+        ),
+    ] = None,
+    files: options.WithOption = None,
     seed: options.SeedOption = 0,
     layout: options.LayoutOption = None,
     outcome: options.OutcomeOption = None,
@@ -73,27 +78,38 @@ def certify(
     """
     from lpmdp import validation
     from lpmdp.io.loading import load_vector
+    from lpmdp.validation.certificates.claims.language import parse_claims
     from lpmdp.validation.certificates.text import certificate_parts
     from lpmdp.validation.certificates.truth import GroundTruth, Optimum
+    from lpmdp.validation.user_code.files import load_functions
 
     if theta and (solver or starts):
         raise InputError("--theta is certified as it is, so --solver and --starts do not go with it")
     if save and "," in p + (solver or ""):
         raise InputError("--save writes one certificate: give one p and one solver")
-    stated = options.ProblemOptions(model, discount, layout, outcome, features, weights, temperature, seed)
-    stated.check_output(save, theta)
+    claims, functions = [one.text for one in parse_claims(claim)], load_functions(files)
+    named = [options.named_solver(name, functions) for name in solver.split(",")] if solver else []
+    stated = options.ProblemOptions(
+        model, discount, layout, outcome, features, weights, temperature, seed, functions
+    )
+    stated.check_output(save, theta, *files or ())
     problems = stated.problems(p)
     given = None if theta is None else load_vector(theta, length=problems[0].n_features)
-    settings: dict[str, Any] = {} if theta else {"seed": seed, "starts": starts, "time_limit": time_limit}
+    settings: dict[str, Any] = {} if theta else {"starts": starts, "time_limit": time_limit}
     optimum, records, checks = Optimum(problems[0].mdp, problems[0].temperature), [], []
     for index, problem in enumerate(problems):
         certificates = []
         try:
             with output.working(f"p = {problem.p:g}: the ground truth") as say:
                 truth = GroundTruth.of(problem, projection, optimum)
-                for name in _solvers(solver, problem, only_one=bool(save or theta)):
-                    say(f"p = {problem.p:g}: {name}")
-                    certificates.append(validation.certify(problem, given, name, truth=truth, **settings))
+                shared: dict[str, Any] = {"claims": claims, "seed": seed, "truth": truth}
+                for one in named or _default_solvers(problem, only_one=bool(save or theta)):
+                    say(f"p = {problem.p:g}: {getattr(one, '__name__', one)}")
+                    certificates.append(
+                        validation.certify(
+                            problem, given, one, **shared, **({} if callable(one) else settings)
+                        )
+                    )
         finally:  # what is finished is shown, even after Ctrl-C
             if certificates and not json:
                 output.print_parts([""] * (index > 0) + certificate_parts(certificates))

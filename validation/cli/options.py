@@ -1,8 +1,9 @@
 """The options that several commands share, and the problem that they state."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -69,7 +70,29 @@ ExponentOption = Annotated[
 ]
 SeedOption = Annotated[int, Option(help="The seed for random models, features, weights, starts and samples.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
+WithOption = Annotated[
+    list[Path] | None,
+    Option(
+        "--with",
+        metavar="FILE.py",
+        help="Run this file, so that its functions can be named as a model, as features or as a solver.",
+    ),
+]
 WorkersOption = Annotated[int | None, Option(help="How many processes to use. By default one per core.")]
+
+
+def named_solver(name: str, functions: Mapping[str, Callable[..., Any]]) -> str | Callable[..., Any]:
+    """A function of the user's, or the name of a built-in minimiser."""
+    from lpmdp.solvers.residual.minimizers import MINIMIZERS
+    from lpmdp.validation.user_code.files import find_function
+
+    if (
+        not (function := find_function(name, functions, MINIMIZERS))
+        and name.strip().lower() not in MINIMIZERS
+    ):
+        own = "a function of a file that --with names"
+        raise InputError(f"solver must be one of {', '.join(MINIMIZERS)}, or {own}, not '{name}'")
+    return function or name.strip().lower()
 
 
 class ProblemOptions(NamedTuple):
@@ -83,6 +106,7 @@ class ProblemOptions(NamedTuple):
     weights: str
     temperature: float | None
     seed: int
+    functions: Mapping[str, Callable[..., Any]] = {}
 
     def check_output(self, path: Path | None, *inputs: Path | None) -> None:
         """Refuse, before any work, a file that cannot be written or that this command reads."""
@@ -95,10 +119,13 @@ class ProblemOptions(NamedTuple):
         """One problem for each norm in a list such as "2,80,auto"."""
         from lpmdp.problem import Problem
         from lpmdp.validation import catalog
+        from lpmdp.validation.user_code.files import find_function
 
         exponents = catalog.parse_exponents(p)
-        built = catalog.build_model(self.model, self.discount, self.seed, self.layout, self.outcome)
-        features = catalog.build_features(self.features, built, self.seed)
+        model = find_function(self.model, self.functions, catalog.MODELS) or self.model
+        built = catalog.build_model(model, self.discount, self.seed, self.layout, self.outcome)
+        builder = find_function(self.features, self.functions, catalog.FEATURES) or self.features
+        features = catalog.build_features(builder, built, self.seed)
         weights = catalog.build_weights(self.weights, built.mdp, self.seed)
         temperature = built.temperature if self.temperature is None else self.temperature
         first = Problem(built.mdp, features, temperature, exponents[0], weights)

@@ -107,6 +107,10 @@ def compare(
     temperature: options.TemperatureOption = None,
     p: options.ExponentOption = "auto",
     max_iterations: StepsOption = None,
+    solver: Annotated[
+        str | None, Option(help="Functions of yours to add as rows, with commas between them.")
+    ] = None,
+    files: options.WithOption = None,
     seed: options.SeedOption = 0,
     layout: options.LayoutOption = None,
     outcome: options.OutcomeOption = None,
@@ -114,8 +118,13 @@ def compare(
 ) -> None:
     """Compare the best approximation, residual minimisation, PVI and the approximate LP."""
     from lpmdp.validation import comparison
+    from lpmdp.validation.user_code.files import load_functions
 
-    stated = options.ProblemOptions(model, discount, layout, outcome, features, weights, temperature, seed)
+    functions = load_functions(files)
+    methods = [options.named_solver(name, functions) for name in solver.split(",")] if solver else []
+    stated = options.ProblemOptions(
+        model, discount, layout, outcome, features, weights, temperature, seed, functions
+    )
     problem = stated.problem(p)
     rows: list[comparison.MethodResult] = []
     result = None
@@ -124,13 +133,15 @@ def compare(
 
             def finished(row: comparison.MethodResult) -> None:
                 rows.append(row)
-                say(f"{len(rows)} of 6 methods done")
+                say(f"{len(rows)} of {len(comparison.BUILT_IN_ROWS) + len(methods)} methods done")
 
-            result = comparison.compare(problem, seed, max_iterations, finished)
+            result = comparison.compare(problem, seed, max_iterations, finished, methods=methods)
     finally:  # what is finished is shown, even after Ctrl-C
         if rows:
             output.print_result(result or comparison.Comparison(problem, tuple(rows), ()), json)
     output.exit_if_violated(result.checks)
+    if any(row.failure for row in rows):
+        raise Exit(output.NUMERICAL_FAILURE)
 
 
 def reproduce(

@@ -32,6 +32,10 @@ class Heading(str):
     """A line that is shown in bold."""
 
 
+class Verbatim(str):
+    """Lines of this package's own making, such as code, which are not wrapped."""
+
+
 Part = str | Table
 
 
@@ -82,7 +86,9 @@ def to_text(parts: Iterable[Part], colour: bool = False) -> str:
     width = max(shutil.get_terminal_size((100, 24)).columns, 80)
     console = Console(file=out, width=width, force_terminal=colour, force_jupyter=False)
     for part in parts:
-        if not isinstance(part, Table):
+        if isinstance(part, Verbatim):
+            out.write(part + "\n")
+        elif not isinstance(part, Table):
             console.print(Text(cell(part), style="bold" if isinstance(part, Heading) else ""))
         elif len(part.rows) > _LONG_TABLE:
             out.write(_long_table(part) + "\n")
@@ -112,6 +118,8 @@ def to_html(parts: Iterable[Part]) -> str:
     return "\n".join(
         f"<table><thead>{row('th', part.header)}</thead>{''.join(row('td', r) for r in part.rows)}</table>"
         if isinstance(part, Table)
+        else f"<pre>{html.escape(part)}</pre>"
+        if isinstance(part, Verbatim)
         else tag("h4" if isinstance(part, Heading) else "p", part)
         for part in parts
     )

@@ -22,7 +22,7 @@ from lpmdp.solvers.projection.expansion import Expansion, find_expansion
 from lpmdp.solvers.residual.objective import residual_gradient
 from lpmdp.typing import Array, Seed
 from lpmdp.validation.certificates.certificate import Certificate, certify
-from lpmdp.validation.certificates.text import regime_advice
+from lpmdp.validation.certificates.claims.judge import regime_advice
 from lpmdp.validation.output.display import Displayed, Heading, Part, check_parts
 from lpmdp.validation.verdicts import Check, Verdict, judge_identity, judge_inequality, not_applicable
 

@@ -25,11 +25,6 @@ class Source(NamedTuple):
     layout: str = "sas"
     outcome: str | None = None
 
-    @property
-    def is_random(self) -> bool:
-        """Whether each instance is another MDP."""
-        return self.model.partition(":")[0] == "garnet"
-
 
 class Instance(NamedTuple):
     """One MDP with its features. The jobs that share them form one task."""
@@ -80,9 +75,14 @@ def _axis(values: list[Any] | None) -> list[Any]:
     return values or [None]
 
 
+def _parameters(family: str) -> dict[str, Any]:
+    """A user's family has none."""
+    return catalog.model_parameters(family) if family in catalog.MODELS else {}
+
+
 def _family_sources(family: str, section: ModelSection) -> Iterator[Source]:
     axes = []
-    for key, default in catalog.model_parameters(family).items():
+    for key, default in _parameters(family).items():
         values = getattr(section, key, None)
         if key == "size" and values is None and section.states:
             values = [math.isqrt(states) for states in section.states]
@@ -98,7 +98,7 @@ def _family_sources(family: str, section: ModelSection) -> Iterator[Source]:
 def _sources(section: ModelSection) -> Iterator[Source]:
     if not section.family and not section.model:
         raise InputError("[mdp] needs a family or a model")
-    taken = {key for family in section.family or [] for key in catalog.model_parameters(family)}
+    taken = {key for family in section.family or [] for key in _parameters(family)}
     for key in _SIZES:
         if getattr(section, key) and key not in taken and not (key == "states" and "size" in taken):
             raise InputError(f"mdp.{key}: none of the families {section.family or []} has it")
@@ -116,13 +116,14 @@ def _feature_specs(section: FeatureSection) -> Iterator[str]:
     for kind, count, constant in itertools.product(
         section.kind or [], _axis(section.count), section.constant
     ):
-        if count is None and kind != "tabular":
+        if kind == "tabular" or kind not in catalog.FEATURES:
+            yield kind
+        elif count is None:
             raise InputError(f"features.count is missing, and kind '{kind}' needs it")
-        yield (
-            kind
-            if kind == "tabular"
-            else f"{kind}:{count}" + ",constant" * (constant and kind in catalog.RANDOM_FEATURES)
-        )
+        else:
+            yield f"{kind}:{count}" + ",constant" * (
+                constant and catalog.takes(kind, catalog.FEATURES, "constant")
+            )
 
 
 def _problem_jobs(base: Job, problem: ProblemSection) -> Iterator[Job]:
@@ -133,7 +134,7 @@ def _problem_jobs(base: Job, problem: ProblemSection) -> Iterator[Job]:
         )
         for p in problem.p:
             for solver in problem.solver:
-                handled = p == "auto" or MINIMIZERS[solver].handles(float(p))
+                handled = p == "auto" or solver not in MINIMIZERS or MINIMIZERS[solver].handles(float(p))
                 yield job._replace(p=p, solver=solver if handled else DEFAULT)
             yield from (job._replace(kind=kind, p=p) for kind in also if kind != "programs")
         if "programs" in also:
@@ -153,12 +154,14 @@ def _first_instance(study: Study) -> Iterator[Job]:
                     yield base._replace(kind="learning", features=used, solver=method, samples=samples)
 
 
-def _varies(job: Job) -> bool:
-    """Whether instances differ. If nothing is random, the job runs once."""
-    own = job.features is None and job.source.model.partition(":")[0] in catalog.WITH_FEATURES
-    features = (job.features or "gaussian").partition(":")[0] in catalog.RANDOM_FEATURES and not own
+def _varies(study: Study, job: Job) -> bool:
+    """Whether instances differ. If nothing is random but a built-in solver's starts, the job runs once."""
+    features = job.features or (None if catalog.has_own_features(job.source.model) else "gaussian")
+    parts = (job.source.model, catalog.MODELS), (features, catalog.FEATURES), (job.weights, catalog.WEIGHTS)
     return (
-        job.source.is_random or features or job.kind == "learning" or (job.weights or "").startswith("random")
+        job.kind == "learning"
+        or study.is_random(job.solver, {})
+        or any(study.is_random(*part) for part in parts)
     )
 
 
@@ -172,12 +175,12 @@ class Plan:
             self.cells.append(job)
             check_size("study rows", 10 * len(self.cells), "the study, whose cells count ten rows each")
         self.cells = list(dict.fromkeys(self.cells))
-        self.total = sum(self.instances if _varies(job) else 1 for job in self.cells)
+        self.repeated = [job for job in self.cells if _varies(study, job)]
+        self.total = len(self.cells) + (self.instances - 1) * len(self.repeated)
         check_size("study rows", self.total, "the study")
 
     def tasks(self) -> Iterator[list[Job]]:
         """Instance by instance, so that a run that is stopped has covered the grid evenly."""
-        repeated = list(filter(_varies, self.cells))
-        for instance in range(self.instances if repeated else 1):
-            jobs = (job._replace(instance=instance) for job in (repeated if instance else self.cells))
+        for instance in range(self.instances if self.repeated else 1):
+            jobs = (job._replace(instance=instance) for job in (self.repeated if instance else self.cells))
             yield from (list(task) for _, task in itertools.groupby(jobs, key=lambda job: job.shared))

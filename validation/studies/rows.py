@@ -2,27 +2,32 @@
 
 import hashlib
 import json
+import pickle
 import time
 import warnings
 from collections.abc import Callable
-from functools import cache, lru_cache
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.problem import Problem
 from lpmdp.solvers.pvi.iteration import projected_value_iteration
 from lpmdp.solvers.residual.minimizers import DEFAULT
 from lpmdp.validation import catalog
-from lpmdp.validation.certificates.certificate import BOUNDS, Certificate, certify
+from lpmdp.validation.certificates.certificate import Certificate, certify
+from lpmdp.validation.certificates.claims.language import BOUNDS
 from lpmdp.validation.certificates.truth import GroundTruth, Optimum
 from lpmdp.validation.learning.report import LearningReport
 from lpmdp.validation.learning.run import learn
 from lpmdp.validation.studies.plan import Instance, Job
-from lpmdp.validation.studies.study_file import ProblemSection, Study
+from lpmdp.validation.studies.study_file import ProblemSection, Study, stored_study
+from lpmdp.validation.user_code.calls import UserCodeError
+from lpmdp.validation.user_code.digest import digest
 from lpmdp.validation.verdicts import Check
+from lpmdp.validation.workers import one_thread
 
 Row = dict[str, Any]
 
@@ -45,17 +50,16 @@ class JobBuilder:
     def _build_model(self, instance: Instance) -> catalog.CatalogModel:
         source, rng = instance.source, self._rng(instance, "mdp")
         return catalog.build_model(
-            self.study.locate(source.model), instance.discount, rng, source.layout, source.outcome
+            self.study.resolve(source.model), instance.discount, rng, source.layout, source.outcome
         )
 
     def model(self, instance: Instance) -> catalog.CatalogModel:
         """The MDP, which is built once for all features, and for all instances of a fixed model."""
-        return self._model(
-            instance._replace(number=instance.number * instance.source.is_random, features=None)
-        )
+        is_random = self.study.is_random(instance.source.model, catalog.MODELS)
+        return self._model(instance._replace(number=instance.number * is_random, features=None))
 
     def _build_features(self, instance: Instance) -> Any:
-        spec = instance.features and self.study.locate(instance.features)
+        spec = instance.features and self.study.resolve(instance.features)
         return catalog.build_features(spec, self.model(instance), self._rng(instance, "features"))
 
     def problem(self, job: Job) -> Problem:
@@ -80,9 +84,14 @@ class JobBuilder:
     def certificate(self, job: Job) -> Certificate:
         """The job's certificate, by the default solver if the job names none."""
         truth, seed = self.truth(job), self._rng(job.shared, "starts")
-        return certify(
-            truth.problem, None, job.solver or DEFAULT, seed=seed, truth=truth, starts=self.settings.starts
+        record = self.study.functions.get(job.solver or "")
+        solver: Any = (
+            {"solver": record.function}
+            if record
+            else {"solver": job.solver or DEFAULT, "starts": self.settings.starts}
         )
+        found = certify(truth.problem, claims=self.settings.claims, seed=seed, truth=truth, **solver)
+        return replace(found, solver=job.solver) if record and job.solver else found
 
     def learning(self, job: Job) -> LearningReport:
         """The job's learning report. Methods see the same samples."""
@@ -96,6 +105,18 @@ class JobBuilder:
             self.model(job.shared).mdp, job.solver, job.samples, features=features, seed=seed, delta=delta
         )
 
+    def _check_repeatable(self, instance: Instance) -> None:
+        """No row could be replayed if a user's function drew from a generator of its own."""
+        mdp, advice = self.model(instance).mdp, "with the same generator; draw every random number from rng"
+        if instance.source.model in self.study.functions and digest(mdp) != digest(
+            self._build_model(instance).mdp
+        ):
+            raise InputError(f"{instance.source.model} gave two models {advice}")
+        if instance.features in self.study.functions and digest(self._features(instance)) != digest(
+            self._build_features(instance)
+        ):
+            raise InputError(f"{instance.features} gave two matrices {advice}")
+
     def check(self, cells: list[Job]) -> None:
         """Build each model, feature and weight spec once, so that a bad one is refused before any work."""
         for job in {(job.shared, job.weights): job for job in cells}.values():
@@ -106,7 +127,9 @@ class JobBuilder:
                     self._features(job.shared)
                 elif job.solver == "linear-model":
                     raise InputError("the method linear-model needs [features]")
-                self.model(job.shared)
+                self._check_repeatable(job.shared)
+            except UserCodeError:
+                continue  # it may fail on this instance alone, and its rows will say so
             except InputError as error:
                 raise InputError(
                     f"with mdp {job.source.model}, features {job.features or 'default'}: {error}"
@@ -122,14 +145,23 @@ def _verdicts(checks: Any) -> Row:
     }
 
 
+def check_columns(study: Study) -> dict[str, str]:
+    """The column and the title of each check of a certificate row."""
+    own = {f"claim{number}": f"Claim {number}" for number in range(1, len(study.claims) + 1)}
+    return {name: bound.title for name, bound in BOUNDS.items()} | own
+
+
 def _certificate_row(builder: JobBuilder, job: Job) -> Row:
     builder.truth(job)  # shared, so it is not part of this solver's time
     start = time.perf_counter()
     certificate = builder.certificate(job)
-    named = list(zip(BOUNDS, certificate.checks, strict=True))
+    named = list(zip(check_columns(builder.study), certificate.checks, strict=True))
     row: Row = {name: check.verdict.value for name, check in named} | certificate.figures()
     row |= {f"{name}_share": check.share for name, check in named}
-    row |= {"violated": "violated" in (row[name] for name in BOUNDS), "seconds": time.perf_counter() - start}
+    row |= {
+        "violated": "violated" in (row[name] for name, _ in named),
+        "seconds": time.perf_counter() - start,
+    }
     return row
 
 
@@ -193,24 +225,17 @@ def blank_row(job: Job, failure: str | None = None) -> Row:
 
 
 @lru_cache(1)
-def _builder(study_json: str, run: str) -> JobBuilder:
+def _builder(study_json: str, code: bytes, run: str) -> JobBuilder:
     """One for each process and run: a file may have changed between runs."""
-    return JobBuilder(Study.model_validate_json(study_json))
+    study = stored_study(study_json)
+    pairs = zip(study.functions.items(), pickle.loads(code), strict=True)
+    records = {name: record.model_copy(update={"function": function}) for (name, record), function in pairs}
+    return JobBuilder(study.model_copy(update={"functions": records}))
 
 
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
-
-
-def one_thread() -> Any:
-    """A context in which BLAS uses one thread, so that workers neither fight nor change a row."""
-    return _thread_pools().limit(limits=1)
-
-
-def run_task(study_json: str, run: str, jobs: list[Job]) -> list[tuple[Job, Row]]:
-    """The row of each job. A job that fails is a row with its reason."""
-    builder, rows = _builder(study_json, run), []
+def run_task(study_json: str, code: bytes, run: str, jobs: list[Job]) -> list[tuple[Job, Row]]:
+    """The row of each job. A job that fails is a row with its reason. `code` has the user's functions."""
+    builder, rows = _builder(study_json, code, run), []
     with one_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         for job in jobs:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from lpmdp.validation.studies.functions import Functions
 from lpmdp.validation.studies.report.folder import write_report
 from lpmdp.validation.studies.runner import read_results, run_jobs
 
@@ -17,6 +18,7 @@ def run_study(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Callable[[int, int], None] | None = None,
+    functions: Functions = (),
 ) -> pd.DataFrame:
     """Run or resume a study of many problems, and write its report.
 
@@ -33,12 +35,15 @@ def run_study(
         The address of a Dask scheduler to run on instead.
     progress : callable, optional
         Called with the number of rows done and their total.
+    functions : sequence of callable, optional
+        Your own families, feature builders and solvers that a study file names. A dictionary can hold the
+        functions themselves, as the values of "family", "kind" and "solver".
 
     Returns
     -------
     pandas.DataFrame
         The rows, as `read_results` gives them.
     """
-    run_jobs(study, out, workers, scheduler, progress)
+    run_jobs(study, out, workers, scheduler, progress, functions)
     write_report(out)
     return read_results(out)

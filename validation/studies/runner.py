@@ -12,11 +12,13 @@ from uuid import uuid4
 
 from lpmdp._arguments.checks import as_choice
 from lpmdp.errors import InputError, NumericalError, import_extra
+from lpmdp.validation.studies.functions import Functions, matched
 from lpmdp.validation.studies.plan import KINDS, Job, Plan
-from lpmdp.validation.studies.rows import JobBuilder, Row, blank_row, one_thread, run_task
+from lpmdp.validation.studies.rows import JobBuilder, Row, blank_row, run_task
 from lpmdp.validation.studies.store import DATABASE, check_report_files, open_store, study_json
 from lpmdp.validation.studies.study_file import Study, read_study
-from lpmdp.validation.workers import as_workers, on_cores
+from lpmdp.validation.user_code.digest import packed
+from lpmdp.validation.workers import as_workers, on_cores, one_thread
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,10 +65,12 @@ def run_jobs(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Callable[[int, int], None] | None = None,
+    functions: Functions = (),
 ) -> None:
     """Compute the rows that the folder does not have yet. See `run_study`."""
     workers = as_workers(workers)
-    plan = Plan(study := read_study(study))
+    plan = Plan(study := read_study(study, functions))
+    code = packed([record.function for record in study.functions.values()])
     JobBuilder(study).check(plan.cells)
     check_report_files(Path(out), study, {job.kind for job in plan.cells})
     with open_store(out, write=True) as store:
@@ -74,7 +78,7 @@ def run_jobs(
         if (done := store.count()) == plan.total:
             return
         tasks = filter(None, ([job for job in task if not store.job(job.id)] for task in plan.tasks()))
-        work = partial(run_task, study_json(study), uuid4().hex)
+        work = partial(run_task, study_json(study), code, uuid4().hex)
         results: Any = _on_dask(work, tasks, scheduler) if scheduler else on_cores(work, tasks, workers)
         with closing(results):
             for rows in itertools.chain([Finished()], results):
@@ -111,7 +115,7 @@ def input_files(folder: str | Path) -> list[str | Path]:
     return [Path(folder, DATABASE), *(map(last[0].locate, last[1]) if last else ())]
 
 
-def replay(folder: str | Path, row_id: str) -> Certificate | LearningReport:
+def replay(folder: str | Path, row_id: str, functions: Functions = ()) -> Certificate | LearningReport:
     """Rebuild one row of a study from its seed.
 
     Parameters
@@ -120,6 +124,8 @@ def replay(folder: str | Path, row_id: str) -> Certificate | LearningReport:
         The study's folder.
     row_id : str
         The row's id, from the report or from results.csv.
+    functions : sequence of callable, optional
+        Your own functions that the row uses. Each must be the version that the study ran.
 
     Returns
     -------
@@ -135,6 +141,8 @@ def replay(folder: str | Path, row_id: str) -> Certificate | LearningReport:
     study, files, _ = last
     if changed := [name for name, digest in files.items() if study.file_digests().get(name) != digest]:
         raise InputError(f"{Path(study.folder, changed[0])} has changed or moved since the study ran")
+    records = matched(study.functions, functions, (job.source.model, job.features, job.solver))
+    study = study.model_copy(update={"functions": records})
     with one_thread():
         return (
             JobBuilder(study).learning(job) if job.kind == "learning" else JobBuilder(study).certificate(job)

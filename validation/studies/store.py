@@ -14,7 +14,7 @@ from typing import Any
 from lpmdp.errors import InputError
 from lpmdp.io.formats.writing import check_output, check_own_files
 from lpmdp.validation.studies.plan import KINDS, Job, Plan
-from lpmdp.validation.studies.study_file import ProblemSection, Study, read_study
+from lpmdp.validation.studies.study_file import ProblemSection, Study, stored_study
 
 VERSION = 1
 DATABASE = "results.sqlite"
@@ -60,8 +60,8 @@ class Store:
         found = self._query("SELECT study, files, libraries FROM runs ORDER BY rowid DESC LIMIT 1")
         if not found:
             return None
-        study, files, libraries = map(json.loads, found[0])
-        return read_study(study), files, libraries
+        study, files, libraries = found[0]
+        return stored_study(study), json.loads(files), json.loads(libraries)
 
     def begin(self, study: Study, plan: Plan) -> None:
         """Record a run, if its study is the stored one or only adds to it."""
@@ -117,11 +117,21 @@ def _conflict(
 ) -> str | None:
     def settings(study: Study) -> dict[str, Any]:
         problem = study.problem or ProblemSection()
-        return {"seed": study.seed, "projection": problem.projection, "starts": problem.starts}
+        code = {
+            f"{name}, or a function or value that it uses,": f.digest for name, f in study.functions.items()
+        }
+        fixed = {
+            "projection": problem.projection,
+            "starts": problem.starts,
+            "the list of claims": problem.claims,
+        }
+        return {"seed": study.seed, **fixed, **code}
 
     before, after = settings(old) | old_files, settings(new) | files
     if old.learning and new.learning:
         before["delta"], after["delta"] = old.learning.delta, new.learning.delta
+    if lost_function := old.functions.keys() - new.functions.keys():
+        return f"it has rows for {min(lost_function)}"
     if changed := [name for name in before if before[name] != after.get(name)]:
         return f"{changed[0]} has changed"
     if new.instances < old.instances:

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import json
 import tomllib
 from collections.abc import Mapping
 from functools import partial
@@ -17,6 +18,7 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
@@ -33,7 +35,10 @@ from lpmdp.errors import InputError
 from lpmdp.solvers.projection.on_span import PROJECTION_METHODS
 from lpmdp.solvers.residual.minimizers import MINIMIZERS
 from lpmdp.validation import catalog
+from lpmdp.validation.certificates.claims.language import parse_claims
 from lpmdp.validation.learning.methods import LEARNERS
+from lpmdp.validation.studies.functions import FunctionRecord, Functions, Gatherer
+from lpmdp.validation.user_code.calls import Function
 
 SHIPPED = ("quick", "broad", "samples")
 _LARGEST_FILE = 1_000_000
@@ -48,6 +53,22 @@ def _as_axis(value: Any) -> list[Any]:
 
 def _one_of(*names: str) -> AfterValidator:
     return AfterValidator(lambda name: as_choice("it", name.replace("_", "-"), names))
+
+
+def _own_or_one_of(*names: str) -> AfterValidator:
+    def check(name: str, info: ValidationInfo) -> str:
+        if name in (info.context or ()):
+            return name
+        try:
+            return as_choice("it", name.lower().replace("_", "-"), names)
+        except InputError as error:
+            raise InputError(f"{error}. A function of yours needs --with FILE.py") from None
+
+    return AfterValidator(check)
+
+
+def _as_claims(value: Any) -> list[str]:
+    return [claim.text for claim in parse_claims(value)]
 
 
 def _exponent_label(text: str) -> str:
@@ -88,7 +109,7 @@ class _StudyTable(BaseModel):
 class ModelSection(_StudyTable):
     """Families with their sizes, and fixed models. A size that a family does not have is not its axis."""
 
-    family: Axis[Annotated[Name, _one_of(*catalog.MODELS)]] | None = None
+    family: Axis[Annotated[str, _own_or_one_of(*catalog.MODELS)]] | None = None
     model: Axis[Text] | None = None
     states: Axis[Count] | None = None
     actions: Axis[Count] | None = None
@@ -104,7 +125,7 @@ class ModelSection(_StudyTable):
 class FeatureSection(_StudyTable):
     """`count` is the kind's one number: columns, groups, degree, centres or order."""
 
-    kind: Axis[Annotated[Name, _one_of(*catalog.FEATURES)]] | None = None
+    kind: Axis[Annotated[str, _own_or_one_of(*catalog.FEATURES)]] | None = None
     count: Axis[Whole] | None = None
     constant: Axis[bool] = [False]
     file: Axis[Text] | None = None
@@ -116,10 +137,11 @@ class ProblemSection(_StudyTable):
     temperature: Axis[Annotated[Number, AfterValidator(as_temperature)]] = [1.0]
     weights: Axis[Text] = ["uniform"]
     p: Axis[Exponent] = ["auto"]
-    solver: Axis[Annotated[Name, _one_of(*MINIMIZERS)]] = ["newton"]
+    solver: Axis[Annotated[str, _own_or_one_of(*MINIMIZERS)]] = ["newton"]
     also: Axis[Annotated[Name, _one_of("pvi", "programs", "paper")]] | None = None
     projection: Annotated[Name, _one_of(*PROJECTION_METHODS)] = "auto"
     starts: Count | None = None
+    claims: Annotated[list[str], BeforeValidator(_as_claims)] = []
 
 
 class LearningSection(_StudyTable):
@@ -140,6 +162,21 @@ class Study(_StudyTable):
     problem: ProblemSection | None = None
     learning: LearningSection | None = None
     folder: str = "."
+    functions: dict[str, FunctionRecord] = {}
+
+    @property
+    def claims(self) -> list[str]:
+        """The user's own claims."""
+        return self.problem.claims if self.problem else []
+
+    def is_random(self, spec: str | None, built_in: Mapping[str, Function]) -> bool:
+        """Whether what a spec names draws random numbers."""
+        record = self.functions.get(spec or "")
+        return record.random if record else catalog.takes(spec or "", built_in, "seed")
+
+    def resolve(self, spec: str) -> str | Function:
+        """The user's function that a spec names, or else what `locate` gives."""
+        return self.functions[spec].function if spec in self.functions else self.locate(spec)
 
     def locate(self, spec: str) -> str:
         """A file's full path, or any other spec as it is."""
@@ -174,6 +211,7 @@ def _complaint(error: Any) -> str:
     place = ".".join(keys)
     if error["type"] == "extra_forbidden":
         known = list((_SECTIONS[keys[0]] if len(keys) > 1 else Study).model_fields)
+        known = [key for key in known if key not in ("folder", "functions")]
         homes = [f"[{name}]" for name, section in _SECTIONS.items() if keys[-1] in section.model_fields]
         close = difflib.get_close_matches(keys[-1], known, 1)
         hint = f"it belongs in {homes[0]}" if homes else f"did you mean '{close[0]}'?" if close else ""
@@ -200,13 +238,24 @@ def _read_toml(source: str | Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error}. {rules}") from error
 
 
-def read_study(source: str | Path | Mapping[str, Any] | Study) -> Study:
+def _validated(given: dict[str, Any], name: object) -> Study:
+    try:
+        return Study.model_validate(given, context=given.get("functions"))
+    except ValidationError as error:
+        raise InputError(f"{name}: {'; '.join(map(_complaint, error.errors()))}") from error
+
+
+def stored_study(text: str) -> Study:
+    """A study as `study_json` wrote it. It has the records of its functions, but not their code."""
+    return _validated(json.loads(text), "the stored study")
+
+
+def read_study(source: str | Path | Mapping[str, Any] | Study, functions: Functions = ()) -> Study:
     """A study from a TOML file, the name of a shipped one, or a dictionary of the same form."""
     if isinstance(source, Study):
         return source
     given = {"folder": str(Path.cwd()), **source} if isinstance(source, Mapping) else _read_toml(source)
-    try:
-        return Study.model_validate(given)
-    except ValidationError as error:
-        name = "the study" if isinstance(source, Mapping) else source
-        raise InputError(f"{name}: {'; '.join(map(_complaint, error.errors()))}") from error
+    name, gatherer = "the study" if isinstance(source, Mapping) else source, Gatherer(functions)
+    if "functions" in map(str.lower, map(str, given)):
+        raise InputError(f"{name}: unknown key 'functions'; a study cannot load code, so pass it with --with")
+    return _validated(gatherer.named(given) | {"functions": gatherer.records}, name)

@@ -56,7 +56,7 @@ def test_a_violation_opens_the_page(folder, tmp_path):
 
 def test_intervals_count_independent_mdps_not_rows(folder):
     rows = pd.read_csv(folder / "results.csv")
-    changes = paired_differences(rows, "sup_error", "2", "auto")
+    changes = paired_differences(rows.assign(draw=rows["instance"]), "sup_error", "2", "auto")
     by_mdp = rows.pivot_table("sup_error", "instance", "p_asked")
     assert changes.to_numpy() == pytest.approx((by_mdp["auto"] - by_mdp["2"]).to_numpy())
     ends = [float(end) for end in re.findall(r"[-\d.e]+", mean_interval(changes))[1:]]

@@ -53,12 +53,13 @@ class Enclosures:
         self.stored = [arb(a) + b for a, b in zip(file.q_star, file.q_star_correction, strict=True)]
         # The backup contracts in the sup norm, so V* is within h |TV - V| of any V.
         self.values = [value.mid() for value in self._values(self.stored)]
-        self.backed_up = self._backup(self.values)
+        self.backed_up = self.backup(self.values)
         change = norm([a - b for a, b in zip(self._values(self.backed_up), self.values, strict=True)], None)
         self.q_error = arb(0, (self.discount * self.horizon * change).upper())
-        self.most_actions = max(map(len, self._by_state(self.stored)))
+        self.most_actions = max(map(len, self.by_state(self.stored)))
 
-    def _by_state(self, by_pair: list[Ball]) -> list[list[Ball]]:
+    def by_state(self, by_pair: list[Ball]) -> list[list[Ball]]:
+        """The entries of each state."""
         groups: list[list[Ball]] = [[] for _ in range(self.file.transitions.width)]
         for state, value in zip(self.file.pair_states, by_pair, strict=True):
             groups[state].append(value)
@@ -72,9 +73,10 @@ class Enclosures:
         return top.mid() + self.temperature * total.log()
 
     def _values(self, q: list[Ball]) -> list[Ball]:
-        return [self._maximum(group) for group in self._by_state(q)]
+        return [self._maximum(group) for group in self.by_state(q)]
 
-    def _backup(self, values: list[Ball]) -> list[Ball]:
+    def backup(self, values: list[Ball]) -> list[Ball]:
+        """R + discount * P V."""
         ahead = (sum(chance * values[state] for state, chance in row) for row in self.transitions)
         return [reward + self.discount * v for reward, v in zip(self.file.rewards, ahead, strict=True)]
 
@@ -88,7 +90,7 @@ class Enclosures:
 
     def residuals(self, q: list[Ball]) -> list[Ball]:
         """F Q - Q."""
-        return [a - b for a, b in zip(self._backup(self._values(q)), q, strict=True)]
+        return [a - b for a, b in zip(self.backup(self._values(q)), q, strict=True)]
 
     def errors(self, q: list[Ball]) -> list[Ball]:
         """Q - Q*."""
@@ -96,7 +98,7 @@ class Enclosures:
 
     def largest_at_best_actions(self, by_pair: list[Ball]) -> Ball:
         """The largest entry among the pairs that are best in their state."""
-        groups = zip(self._by_state(self.file.q_star), self._by_state(by_pair), strict=True)
+        groups = zip(self.by_state(self.file.q_star), self.by_state(by_pair), strict=True)
         return largest(entries[values.index(max(values))] for values, entries in groups)
 
     def entropy_scale(self) -> Ball:
@@ -115,7 +117,7 @@ class Enclosures:
     def reward_resolution(self) -> Ball:
         """The finest kind of difference between rewards, as the manual defines it."""
         rewards, temperature = self.file.rewards, self.file.temperature * (self.most_actions > 1)
-        groups = self._by_state(rewards)
+        groups = self.by_state(rewards)
         levels = sorted(set(map(max, groups)))
         gaps = {
             temperature,
@@ -128,22 +130,27 @@ class Enclosures:
         finest = max(gap for gap in gaps if gap <= 1e4 * least)
         return arb(max(finest, 1e-3 * unit, min(temperature, 1e3 * (max(rewards) - min(rewards)))))
 
+    def spread(self) -> Ball:
+        """n wmax / wmin."""
+        return len(self.weights) * arb(max(self.file.weights)) / min(self.file.weights)
+
     def rate(self) -> Ball:
         """g = discount * (n wmax / wmin)^(1/p)."""
-        weights = self.file.weights
-        return self.discount * (len(weights) * arb(max(weights)) / min(weights)) ** self.root
+        return self.discount * self.spread() ** self.root
 
-    def refined_constant(self) -> Ball:
-        """(1 + L) K. Each term of K is the smaller of two, so any switch between them gives a valid bound."""
+    def refined_constants(self) -> tuple[Ball, Ball]:
+        """K and (1 + L) K. Each term of K is the smaller of two, and the switch between them is found."""
         if self.discount.is_zero() or self.p is None:
-            return (1 + self.discount) * self.horizon
+            return self.horizon, (1 + self.discount) * self.horizon
         inflow = [arb(0)] * self.file.transitions.width
         for weight, row in zip(self.weights, self.transitions, strict=True):
-            for state, probabilities in row:
-                inflow[state] += weight * probabilities
+            for state, probability in row:
+                inflow[state] += weight * probability
         kappa = largest(inflow[s] / w for s, w in zip(self.file.pair_states, self.weights, strict=True))
         kappa = (kappa + arb(2) ** -100).upper()  # a little larger is still valid, and is surely above 1
-        rate, spread = self.discount * kappa**self.root, -largest(-weight for weight in self.weights)
-        switch = (-spread.log() / kappa.log()).mid().ceil().max(1)
-        tail = (switch * self.discount.log()).exp() * spread**-self.root * self.horizon
-        return (1 + rate) * ((1 - (switch * rate.log()).exp()) / (1 - rate) + tail)
+        rate, least = self.discount * kappa**self.root, -largest(-weight for weight in self.weights)
+        switch = (-least.log() / kappa.log()).mid().ceil().max(1)
+        tail = (switch * self.discount.log()).exp() * least**-self.root * self.horizon
+        total = (1 - (switch * rate.log()).exp()) / (1 - rate) + tail
+        total += total * arb(0, 1e-20)  # so that the ball also holds K for kappa itself
+        return total, (1 + rate) * total

@@ -1,17 +1,17 @@
-"""Write a certificate as one JSON file, in which every float reads back exactly."""
+"""A certificate as JSON, in which every float reads back exactly."""
 
 import json
 import math
-from pathlib import Path
 from typing import Any
 
 from scipy import sparse
 
 from lpmdp import bounds
 from lpmdp._numerics.intervals import Interval
-from lpmdp.io.formats.writing import write_text
 from lpmdp.typing import Matrix
+from lpmdp.validation.certificates.claims.language import BOUNDS, LOSSES, parse_claim
 from lpmdp.validation.certificates.proof.schema import FORMAT, VERSION
+from lpmdp.validation.certificates.quantities import Quantities
 from lpmdp.validation.verdicts import PREMISE_SLACK
 
 
@@ -37,15 +37,32 @@ def _claims(certificate: Any) -> dict[str, Any]:
     ranges["refined_constant"] = bounds.refined_constants(problem.mdp, problem.weights, problem.p)[1]
     met, unmet = evidence.excess.high <= 1 + PREMISE_SLACK / 2, not evidence.premise_met
     return {
-        **{name: getattr(certificate, name).verdict for name in ("theorem10", "theorem11", "refined")},
+        **{name: getattr(certificate, name).verdict for name in BOUNDS},
+        "own": [{"text": check.statement, "verdict": check.verdict} for check in certificate.claims],
         "premise": "met" if met else "unmet" if unmet else "unknown",
         **{name: _widened(interval) for name, interval in ranges.items()},
         "rounding_level": evidence.rounding_level if evidence.is_exact else None,
     }
 
 
-def write_certificate(certificate: Any, path: Path) -> None:
-    """Write the fields of `CertificateFile`, with the claims first."""
+def _policies(certificate: Any) -> dict[str, Any] | None:
+    if not any(parse_claim(check.statement).names & set(LOSSES) for check in certificate.claims):
+        return None
+    quantities, values = (
+        Quantities(certificate.truth, certificate.theta),
+        certificate.truth.optimum.hard.refine().v,
+    )
+    return {
+        "start": certificate.problem.mdp.start,
+        "values": values.high,
+        "values_correction": values.low,
+        "greedy_losses": quantities.greedy_losses.by_state,
+        "boltzmann_losses": quantities.boltzmann_losses.by_state,
+    }
+
+
+def certificate_json(certificate: Any) -> str:
+    """The fields of `CertificateFile`, with the claims first."""
     problem, mdp = certificate.problem, certificate.problem.mdp
     fields = {
         "format": FORMAT,
@@ -64,7 +81,8 @@ def write_certificate(certificate: Any, path: Path) -> None:
         "q_star": certificate.truth.q,
         "q_star_correction": certificate.truth.optimum.q.low,
         "dual": certificate.best.dual,
+        "policies": _policies(certificate),
         "transitions": _rows(mdp.successors),
         "features": _rows(problem.features),
     }
-    write_text(path, json.dumps(fields, default=lambda array: array.tolist()) + "\n")
+    return json.dumps(fields, default=lambda array: array.tolist()) + "\n"

@@ -1,17 +1,28 @@
 """Derive every claim of a certificate from its data and vectors alone, and compare it with what is stated."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from flint import arb
 
-from lpmdp.validation.certificates.proof.balls import EPS, Ball, Enclosures, largest
-from lpmdp.validation.certificates.proof.dual import SpanFacts
+from lpmdp.validation.certificates.claims.language import (
+    BOUNDS,
+    BUILT_IN,
+    ERRORS,
+    LOSSES,
+    MINIMISER,
+    Claim,
+    Inequality,
+    Undefined,
+    evaluate,
+    parse_claim,
+)
+from lpmdp.validation.certificates.proof.balls import EPS, Ball, largest
+from lpmdp.validation.certificates.proof.claim_balls import Ends, apply
 from lpmdp.validation.certificates.proof.outcomes import INCONCLUSIVE, PROVED, REFUTED, Finding, weakest
+from lpmdp.validation.certificates.proof.quantities import FAR_FROM_DEPENDENT, FEW_ROUNDINGS, ProvedQuantities
 from lpmdp.validation.certificates.proof.schema import CertificateFile
 
-# A limit that `certify` applies in floats is doubled here, so that rounding cannot make them disagree.
-_FEW_ROUNDINGS, _FAR_FROM_DEPENDENT = 64, 2e6
 _RATE_ROUNDING = 1e-13
 
 
@@ -31,50 +42,44 @@ def _in_range(name: str, ball: Ball, claimed: tuple[float, float]) -> Finding:
     return _finding(f"{name.replace('_', ' ')} as stated", inside, outside, ball)
 
 
-class Derivation:
-    """The quantities of a certificate, none of them taken from its claims, and the findings on the claims."""
+class Derivation(ProvedQuantities):
+    """The findings on the claims of a certificate."""
 
     def __init__(self, file: CertificateFile) -> None:
-        self.exact = exact = Enclosures(file)
+        super().__init__(file)
         self.claims = file.claims
-        self.q = exact.q(file.theta)
-        best_q = exact.q(
-            [arb(a) + b for a, b in zip(file.best_theta, file.best_theta_correction, strict=True)]
-        )
-        self.errors, self.residuals = exact.errors(self.q), exact.residuals(self.q)
-        self.error, self.residual = exact.weighted_norm(self.errors), exact.weighted_norm(self.residuals)
-        self.best_errors = exact.errors(best_q)
-        self.attained = exact.weighted_norm(self.best_errors)
-        self.best_residual = exact.weighted_norm(exact.residuals(best_q))
-        self.span = SpanFacts(exact, best_q)
-        roundings, condition = self.span.dependence
-        all_columns = roundings <= _FEW_ROUNDINGS and condition <= _FAR_FROM_DEPENDENT
-        self.least = self.span.least_error().min(self.attained.lower()) if all_columns else arb(0)
-        self.best_error, self.rate = self.attained.union(self.least), exact.rate()
-        self.constant, self.refined_constant = (1 + self.rate) / (1 - self.rate), exact.refined_constant()
-        self.terms, self.coarsest = self.span.terms, 2e-6 * exact.reward_resolution()
-        self.level = exact.rounding_level(largest(self.terms)).min(self.coarsest)
+
+    def _stated(self) -> Iterator[tuple[str, Claim, str]]:
+        """The title of each bound and of each of the user's claims, the claim, and its stated verdict."""
+        for name, bound in BOUNDS.items():
+            if verdict := getattr(self.claims, name):
+                yield bound.title, BUILT_IN[name], verdict
+        for number, own in enumerate(self.claims.own, 1):
+            yield f"Claim {number} ({own.text})", parse_claim(own.text), own.verdict
 
     def findings(self) -> Iterator[Finding]:
         """One finding for each claim, and for each fact that a claimed verdict rests on."""
-        claims = self.claims
-        verdicts = {
-            "Theorem 10": claims.theorem10,
-            "Theorem 11": claims.theorem11,
-            "Refined bound": claims.refined,
-        }
+        claims, stated = self.claims, list(self._stated())
         yield from self._figures()
         if claims.best_error[0] > 0 and len(self.exact.file.columns_kept) < self.exact.file.features.width:
             roundings, condition = self.span.dependence
             yield _at_most(
-                "dropped columns depend on the kept ones, to roundings", roundings, arb(_FEW_ROUNDINGS)
+                "dropped columns depend on the kept ones, to roundings", roundings, arb(FEW_ROUNDINGS)
             )
-            far = condition <= _FAR_FROM_DEPENDENT
+            far = condition <= FAR_FROM_DEPENDENT
             yield _finding("the kept columns are far from dependent", far, False, condition)
-        yield from self._premise("premise_unmet" in verdicts.values(), "holds" in verdicts.values())
-        if "exact" in verdicts.values() or claims.rounding_level is not None:
+        theorems = {claims.theorem10, claims.theorem11, claims.refined}
+        yield from self._premise("premise_unmet" in theorems, "holds" in theorems)
+        if claims.refined != "exact" and any(
+            "best_residual" in claim.names and verdict in ("holds", "violated", "premise_unmet")
+            for _, claim, verdict in stated
+        ):
+            yield self._optimality()
+        if "exact" in theorems or claims.rounding_level is not None:
             yield from self._exactness
-        yield from (self._verdict(name, verdict) for name, verdict in verdicts.items())
+        yield from (self._verdict(*each) for each in stated)
+        if not any(verdict in ("holds", "exact", "violated") for *_, verdict in stated):
+            yield Finding("the file asserts a bound", INCONCLUSIVE, "")
 
     def _figures(self) -> Iterator[Finding]:
         exact, claims, rate = self.exact, self.claims, self.rate
@@ -93,7 +98,7 @@ class Derivation:
         else:
             yield _finding("the constant exists", False, rate >= 1, rate)
         if claims.ratio is not None:
-            yield _in_range("ratio", self.error / self.best_error, claims.ratio)
+            yield _in_range("ratio", self.ratio.ball(), claims.ratio)
         elif claims.refined != "undecided":  # an undecided certificate may know less than is derived here
             zero, positive = self.attained <= self.level, self.least > self.level
             yield _finding("the ratio does not exist: the best error is 0", zero, positive, self.best_error)
@@ -116,15 +121,16 @@ class Derivation:
             yield _at_most(
                 "premise unmet: J(best) < J(theta)", self.best_residual * (1 + 1e-6), self.residual
             )
-        if is_needed or is_unmet:
-            rounding = (8 * EPS * exact.weighted_norm(self.terms)).min(self.attained / 20) + 4 * abs(
-                exact.q_error
-            ).upper()
-            optimal = self.attained.upper() <= self.least * (1 + 1e-6) + rounding.upper()
-            beaten = self.error * (1 + 1e-6) + rounding < self.attained
-            yield _finding(
-                "the stored best fit is optimal, by its dual", optimal, beaten, self.attained, self.least
-            )
+
+    def _optimality(self) -> Finding:
+        exact = self.exact
+        rounding = (8 * EPS * exact.weighted_norm(self.terms)).min(self.attained / 20)
+        rounding += 4 * abs(exact.q_error).upper()
+        optimal = self.attained.upper() <= self.least * (1 + 1e-6) + rounding.upper()
+        beaten = self.error * (1 + 1e-6) + rounding < self.attained
+        return _finding(
+            "the stored best fit is optimal, by its dual", optimal, beaten, self.attained, self.least
+        )
 
     @cached_property
     def _exactness(self) -> list[Finding]:
@@ -143,23 +149,91 @@ class Derivation:
             _at_most("no pair has a real error, however little it weighs", anywhere, self.coarsest),
         ]
 
-    def _verdict(self, name: str, verdict: str) -> Finding:
-        error, best, rate = self.error, self.best_error, self.rate if name != "Refined bound" else arb(0)
-        left, factor = {
-            "Theorem 10": (error, self.constant),
-            "Theorem 11": (error + self.attained, 1 + self.constant),
-            "Refined bound": (error, self.refined_constant),
-        }[name]
-        if verdict == "out_of_regime":
-            outside, inside = rate >= 1 - _RATE_ROUNDING, rate < 1 - _RATE_ROUNDING
-            return _finding(f"{name} is out of its regime", outside, inside, rate)
-        if not rate < 1:
-            return _finding(f"{name} is in its regime", False, rate >= 1, rate)
+    def _sides(self, inequality: Inequality, ends: Callable[[str], Ends] | None = None) -> list[Ends]:
+        def leaf(item: float | str) -> Ends:
+            return (ends or self.ends)(item) if isinstance(item, str) else Ends.of(arb(item))
+
+        return [evaluate(side, leaf, apply) for side in inequality]
+
+    def _without_rounding(self, name: str) -> Ends:
+        is_zero = name in ERRORS and weakest(self._exactness) == PROVED
+        is_zero |= name in LOSSES and bool(getattr(self, name) <= self.loss_level)
+        return Ends.of(arb(0)) if is_zero else self.ends(name)
+
+    def _is_zero(self, inequality: Inequality) -> bool:
+        return all(low == 0 == high for low, high in self._sides(inequality, self._without_rounding))
+
+    def _is_met(self, premise: Inequality) -> bool | None:
+        """None if the balls do not tell."""
+        slack = 1e-6 if premise == MINIMISER else 2e-12
+        if self._is_zero(premise):
+            return True
+        left, right = self._sides(premise)
+        if left.high <= right.low or left.high <= right.low + slack * abs(right.low):
+            return True
+        return False if left.low > right.high else None
+
+    def _lacks_a_quantity(self, claim: Claim) -> bool | None:
+        lacking: list[bool | None] = []
+        if "constant" in claim.names:
+            lacking.append(bool(self.rate >= 1) or (False if self.rate < 1 else None))
+        if claim.names & {"ratio", "zero_ratio"}:
+            lacking.append(bool(self.attained <= self.level) or (False if self.least > 0 else None))
+        return any(lacking) or (None if None in lacking else False)
+
+    def _verdict(self, name: str, claim: Claim, verdict: str) -> Finding:
+        if verdict == "undecided":
+            return Finding(f"{name} is undecided: no bound to prove", INCONCLUSIVE, "")
+        lacking, shown = self._lacks_a_quantity(claim), [self.rate] * ("constant" in claim.names)
+        outside = _finding(f"{name} is out of its regime", True, False, *shown)
+        if verdict == "out_of_regime" and (lacking or (shown and self.rate >= 1 - _RATE_ROUNDING)):
+            return outside
+        if lacking is None or (lacking and shown and not self.rate < 1):
+            return _finding(f"{name} is in its regime", False, bool(lacking), *shown)
+        try:
+            finding = self._judged(name, claim, verdict)
+        except Undefined as error:
+            if verdict == "out_of_regime" and error.surely:
+                return outside
+            return _finding(f"{name} has a value", False, error.surely)
+        return outside._replace(outcome=REFUTED) if verdict == "out_of_regime" else finding
+
+    def _judged(self, name: str, claim: Claim, verdict: str) -> Finding:
+        own = [premise for premise in claim.premises if premise != MINIMISER]
+        for premise in own:
+            if self._is_met(premise) is False:
+                return _finding(f"a premise of {name} is unmet", verdict == "premise_unmet", True)
+        is_zero, met = self._is_zero(claim.conclusion), [self._is_met(premise) for premise in claim.premises]
+        if verdict == "premise_unmet":
+            # A premise that is false by a few roundings is both met, to rounding, and unmet.
+            false = False in met or any(left.low > right.high for left, right in map(self._sides, own))
+            return _finding(f"a premise of {name} is unmet", false, all(met))
         if verdict == "exact":
-            return Finding(f"{name} is exact", weakest(self._exactness), "")
-        if verdict != "holds":
-            false = verdict == "violated" and left <= factor * best
-            return _finding(f"{name} is {verdict}: no bound to prove", False, false, left)
-        if left <= factor * best:
-            return _at_most(f"{name} holds", left, factor * best)
-        return _at_most(f"{name} holds, to 1e-5", left, factor * best * (1 + 1e-5))
+            known = not claim.names & set(ERRORS) or weakest(self._exactness) != INCONCLUSIVE
+            return _finding(f"{name} is exact", is_zero, known)
+        left, right = self._sides(claim.conclusion)
+        holds, is_false = left.high <= right.low, left.low > right.high
+        if verdict == "violated":
+            sure = is_false and all(met) and not is_zero and self._survives(claim)
+            return _finding(f"{name} is violated", sure, holds or False in met, left.ball(), right.ball())
+        with_slack = right.low + 1e-5 * abs(right.low)
+        return _finding(
+            f"{name} holds{'' if holds else ', to 1e-5'}",
+            holds or left.high <= with_slack,
+            is_false,
+            left.high,
+            right.low,
+        )
+
+    def _survives(self, claim: Claim) -> bool:
+        """Whether a violation remains if each error is off by the factor that the premise is off by."""
+        if MINIMISER not in claim.premises or self.residual <= self.best_residual or self._is_zero(MINIMISER):
+            return True
+        excess = (self.residual / self.best_residual).upper().max(1)
+
+        def ends(name: str) -> Ends:
+            (low, high), factor = self.ends(name), excess if name in (*ERRORS, "ratio") else arb(1)
+            return Ends((low / factor).lower(), (high * factor).upper() if high.is_finite() else high)
+
+        left, right = self._sides(claim.conclusion, ends)
+        return bool(left.low > right.high)

@@ -42,8 +42,8 @@ class Proof(Displayed):
     Attributes
     ----------
     outcome : str
-        "proved" if every claim is true and the file asserts a bound, "refuted" if a claim is surely false,
-        and "inconclusive" otherwise.
+        "proved" if every figure and verdict of the file is right, "refuted" if one is surely wrong, and
+        "inconclusive" otherwise. A verdict of "violated" that is right is proved, like any other.
     findings : tuple of Finding
         The outcome of each claim.
     model : str

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -19,9 +20,10 @@ from pydantic import (
 
 from lpmdp._arguments.limits import check_size
 from lpmdp.errors import InputError
+from lpmdp.validation.certificates.claims.language import LOSSES, MOST_CLAIMS, parse_claim
 from lpmdp.validation.verdicts import Verdict
 
-FORMAT, VERSION = "lpmdp-certificate", 2
+FORMAT, VERSION = "lpmdp-certificate", 3
 Range = tuple[NonNegativeFloat, NonNegativeFloat]
 
 
@@ -54,12 +56,31 @@ class SparseRows(_Strict):
         return [entries[begin:end] for begin, end in itertools.pairwise(self.pointers)]
 
 
+class OwnClaim(_Strict):
+    """A user's claim, as text, and the verdict on it."""
+
+    text: Annotated[str, AfterValidator(lambda text: parse_claim(text).text)]
+    verdict: Verdict
+
+
+class Policies(_Strict):
+    """By state: the start, V* without entropy as a sum of two vectors, and what each policy of Q loses."""
+
+    start: list[NonNegativeFloat]
+    values: list[float]
+    values_correction: list[float]
+    greedy_losses: list[float]
+    boltzmann_losses: list[float]
+
+
 class Claims(_Strict):
     """Each range is claimed to hold the true number. A number that does not exist is null."""
 
     theorem10: Verdict
     theorem11: Verdict
     refined: Verdict
+    residual_bound: Verdict | None
+    own: Annotated[list[OwnClaim], Field(max_length=MOST_CLAIMS)]
     premise: Literal["met", "unmet", "unknown"]
     error: Range
     best_error: Range
@@ -97,6 +118,7 @@ class CertificateFile(_Strict):
     q_star: list[float]
     q_star_correction: list[float]
     dual: list[float]
+    policies: Policies | None
     transitions: SparseRows
     features: SparseRows
 
@@ -128,6 +150,17 @@ class CertificateFile(_Strict):
                 raise ValueError(f"row {pair} of the transitions is not a probability distribution")
         return self
 
+    @model_validator(mode="after")
+    def _has_its_policies(self) -> Self:
+        if self.policies is None:
+            if any(parse_claim(claim.text).names & set(LOSSES) for claim in self.claims.own):
+                raise ValueError("a claim is about a policy's loss, but policies is null")
+        elif {len(vector) for _, vector in self.policies} != {self.transitions.width}:
+            raise ValueError(f"each vector of policies must have {self.transitions.width} entries")
+        elif not any(self.policies.start):
+            raise ValueError("the start is 0 everywhere")
+        return self
+
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     """Version 1 has no corrections, and its rounding level has another definition, so it is derived anew."""
@@ -136,6 +169,13 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     vectors = {name: document.get(name) for name in ("q_star", "best_theta")}
     zeros = {f"{name}_correction": [0.0] * len(x) for name, x in vectors.items() if isinstance(x, list)}
     return document | zeros | {"version": 2}
+
+
+def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 has neither the residual bound nor users' claims."""
+    if isinstance(claims := document.get("claims"), dict):
+        document = document | {"claims": claims | {"residual_bound": None, "own": []}}
+    return document | {"policies": None, "version": 3}
 
 
 def read_certificate(path: Path) -> CertificateFile:
@@ -149,8 +189,8 @@ def read_certificate(path: Path) -> CertificateFile:
         raise InputError(f"{path} is cut short or is not JSON: {error}") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"{path} is not a certificate; make one with `lpmdp certify --save`")
-    if document.get("version") == 1:
-        document = _from_version_1(document)
+    for older, migrate in (1, _from_version_1), (2, _from_version_2):
+        document = migrate(document) if document.get("version") == older else document
     if (version := document.get("version")) != VERSION:
         advice = (
             "; a newer lpmdp wrote it, so upgrade" if isinstance(version, int) and version > VERSION else ""

@@ -42,7 +42,12 @@ def verify(path: str | Path) -> Proof:
     Proof
         The `outcome`, and the `findings` behind it.
     """
-    context, file = import_extra("flint", "proof").ctx, read_certificate(as_path(path))
+    return prove(read_certificate(as_path(path)))
+
+
+def prove(file: CertificateFile) -> Proof:
+    """The findings on the content of a file."""
+    context = import_extra("flint", "proof").ctx
     from lpmdp.validation.certificates.proof.findings import Derivation
 
     with _PRECISION_LOCK, context.workprec(_BITS + max(math.frexp(max(map(abs, file.q_star)))[1], 0)):

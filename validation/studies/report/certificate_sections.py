@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lpmdp.validation.certificates.certificate import BOUNDS
+from lpmdp.validation import catalog
+from lpmdp.validation.certificates.claims.language import BOUNDS
 from lpmdp.validation.output.display import Table
 from lpmdp.validation.output.plotting import COLOURS, new_figure
 from lpmdp.validation.studies.report.shared import (
@@ -20,26 +21,29 @@ from lpmdp.validation.studies.report.shared import (
     table_by,
     varying,
 )
+from lpmdp.validation.studies.rows import check_columns
+from lpmdp.validation.studies.study_file import Study
 from lpmdp.validation.verdicts import Verdict
 
-TITLES = dict(zip(BOUNDS, ("Theorem 10", "Theorem 11", "Refined bound"), strict=True))
 _CONSTANTS = {"refined_constant": "refined constant", "constant": "C(p)"}
 _FIGURES = (
     "ratio", "zero_ratio", "constant", "refined_constant", "error", "sup_error", "centred_error", "residual",
     "greedy_loss", "boltzmann_loss", "seconds", "premise_met", "converged",
-    *(f"{name}_share" for name in BOUNDS),
 )  # fmt: skip
 
 
-def completed(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows with every column that the sections read, even if all of them failed."""
-    figures = {name: rows[name].astype(float) if name in rows else np.nan for name in _FIGURES}
-    return rows.assign(
-        **figures, **{name: rows[name].fillna("failed") if name in rows else "failed" for name in BOUNDS}
-    )
+def completed(rows: pd.DataFrame, study: Study) -> pd.DataFrame:
+    """The rows with every column that the sections read, even if all of them failed or are older than it."""
+    checks = list(check_columns(study))
+    numbers = [*_FIGURES, *(f"{name}_share" for name in checks)]
+    verdicts = rows.reindex(columns=checks).astype(object).mask(rows["failure"].notna(), "failed", axis=0)
+    is_random = {model: study.is_random(model, catalog.MODELS) for model in rows["model"].unique()}
+    # Instances of a fixed model differ in their features only, so together they are one MDP.
+    draw = rows["instance"].where(rows["model"].map(is_random), 0)
+    return rows.assign(**rows.reindex(columns=numbers).astype(float), **verdicts, draw=draw)
 
 
-def verdict_table(rows: pd.DataFrame) -> Table:
+def verdict_table(rows: pd.DataFrame, study: Study) -> Table:
     """Counts for each bound and solver, and the largest share of the bound that any instance used."""
     outcomes = [*(verdict.value for verdict in Verdict), "failed"]
     lines = [
@@ -50,18 +54,31 @@ def verdict_table(rows: pd.DataFrame) -> Table:
             *(int((group[name] == outcome).sum()) for outcome in outcomes),
             short(group[f"{name}_share"].max()),
         ]
-        for name, title in TITLES.items()
-        for solver, group in groups(rows, "solver")
+        for name, title in check_columns(study).items()
+        for solver, group in groups(rows.dropna(subset=name), "solver")
     ]
     return Table(["bound", "solver", "rows", *outcomes, "largest share"], lines)
 
 
-def answer(rows: pd.DataFrame) -> str:
-    """The finding, in a sentence or two."""
-    total, violated = len(rows), int(rows["violated"].sum())
-    opening = f"A bound is violated in {violated:,} of" if violated else "No bound is violated in"
+def _claim_answer(rows: pd.DataFrame, column: str, title: str, text: str) -> str:
+    violated, held = (
+        int(rows[column].isin(verdicts).sum()) for verdicts in (["violated"], ["holds", "exact"])
+    )
+    found = f"is violated in {violated:,} of" if violated else f"is never violated, and holds in {held:,} of"
+    largest = rows[f"{column}_share"].max()
+    used = f"; its largest share is {short(largest)}" if pd.notna(largest) else ""
+    return f"{title} ({text}) {found} {len(rows):,} certificates{used}. "
+
+
+def answer(rows: pd.DataFrame, study: Study) -> str:
+    """The finding, in a sentence or two, after one for each of the user's claims."""
+    own = zip(list(check_columns(study).items())[len(BOUNDS) :], study.claims, strict=True)
+    claims = "".join(_claim_answer(rows, *named, text) for named, text in own)
+    total, violated = len(rows), int((rows[list(BOUNDS)] == "violated").any(axis=1).sum())
+    bound = "built-in bound" if claims else "bound"
+    opening = f"A {bound} is violated in {violated:,} of" if violated else f"No {bound} is violated in"
     held = [int(rows[name].isin(["holds", "exact"]).sum()) for name in ("theorem10", "refined")]
-    applies = total - int((rows["theorem10"] == "out_of_regime").sum())
+    applies = int((~rows["theorem10"].isin(["out_of_regime", "failed"])).sum())
     ratio = (
         f"; the error is at most {short(rows['ratio'].max())} times the best"
         if rows["ratio"].notna().any()
@@ -74,7 +91,7 @@ def answer(rows: pd.DataFrame) -> str:
         f" {count:,} {'is' if count == 1 else 'are'} {name}." for name, count in left.items() if count
     )
     return (
-        f"{opening} {total:,} certificates. "
+        f"{claims}{opening} {total:,} certificates. "
         f"Theorem 10 holds in {held[0]:,} of the {applies:,} within its regime, "
         f"and the refined bound in {held[1]:,} of all {total:,}{ratio}.{others}"
     )
@@ -177,9 +194,7 @@ def paired_differences(rows: pd.DataFrame, column: str, first: str, second: str)
     keys = ["model", "instance", "discount", "features", "temperature", "weights", "solver"]
     pairs = rows[rows["p_asked"] == first].merge(rows[rows["p_asked"] == second], on=keys)
     change = (pairs[f"{column}_y"] - pairs[f"{column}_x"]).dropna()
-    # Instances of a fixed model differ in their features only, so together they are one MDP.
-    instance = pairs["instance"].where(pairs["model"].str.startswith("garnet"), 0)
-    return change.groupby([pairs["model"], instance]).mean()
+    return change.groupby([pairs["model"], pairs["draw_x"]]).mean()
 
 
 def _paired(rows: pd.DataFrame) -> Iterator[Section]:
@@ -205,10 +220,10 @@ def _paired(rows: pd.DataFrame) -> Iterator[Section]:
         )
 
 
-def sections(rows: pd.DataFrame) -> Iterator[Section]:
+def sections(rows: pd.DataFrame, study: Study) -> Iterator[Section]:
     """Every section on certificates but the cases."""
     legend = "A share is the left side over the right side. premise_unmet means that theta was no minimiser."
-    yield Section("Verdicts", [legend, verdict_table(rows)])
+    yield Section("Verdicts", [legend, verdict_table(rows, study)])
     if rows["ratio"].notna().any():
         yield _ratios(rows)
         yield _informativeness(rows)

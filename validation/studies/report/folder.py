@@ -17,13 +17,15 @@ import pandas as pd
 
 from lpmdp.errors import InputError
 from lpmdp.io.formats.writing import write_text, writing
-from lpmdp.validation.certificates.certificate import BOUNDS
+from lpmdp.validation.certificates.claims.language import BOUNDS
 from lpmdp.validation.output.display import Heading, Part, Table, to_html
 from lpmdp.validation.output.strict_json import plain
 from lpmdp.validation.studies.plan import KINDS, Plan
 from lpmdp.validation.studies.report import certificate_sections, method_sections
 from lpmdp.validation.studies.report.shared import Section, short, varying
+from lpmdp.validation.studies.rows import check_columns
 from lpmdp.validation.studies.store import check_report_files, open_store, study_json
+from lpmdp.validation.studies.study_file import Study
 
 VERSION = 1
 _CASES = 10
@@ -48,8 +50,12 @@ class Summary(NamedTuple):
     page: Path
 
 
-def _case_lists(kind: str, rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, Any]]:
-    yield f"Violated ({kind})", rows[rows["violated"].astype(bool)], lambda row: "violated"
+def _case_lists(kind: str, rows: pd.DataFrame, study: Study) -> Iterator[tuple[str, pd.DataFrame, Any]]:
+    def violations(row: pd.Series) -> str:
+        titles = [title for name, title in check_columns(study).items() if row.get(name) == "violated"]
+        return f"violates {', '.join(titles)}" if titles else "violated"
+
+    yield f"Violated ({kind})", rows[rows["violated"].astype(bool)], violations
     if kind == "certificate":
         used = rows.dropna(subset="refined_share").sort_values(
             "refined_share", ascending=False, kind="stable"
@@ -71,16 +77,18 @@ def _case_lists(kind: str, rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFra
     yield f"Failed ({kind})", rows[rows["failure"].notna()], lambda row: row["failure"][:300]
 
 
-def _cases(tables: dict[str, pd.DataFrame], folder: str) -> Section:
+def _cases(tables: dict[str, pd.DataFrame], folder: str, study: Study) -> Section:
     parts: list[Part] = []
+    files = dict.fromkeys(record.file or "FILE.py" for record in study.functions.values())
+    code = "".join(f" --with {shlex.quote(file)}" for file in files)
     for kind, rows in tables.items():
         axes = *varying(rows, ["model"]), "instance", "solver", "method", "samples"
-        for title, found, reason in _case_lists(kind, rows):
+        for title, found, reason in _case_lists(kind, rows, study):
             lines = []
             for _, row in found[:_CASES].iterrows():
                 names = (name for name in axes if pd.notna(row.get(name)))
                 case = ", ".join(f"{name.removesuffix('_asked')} {row[name]}" for name in names)
-                lines.append([f"lpmdp replay {shlex.quote(folder)} {row['id']}", case, reason(row)])
+                lines.append([f"lpmdp replay {shlex.quote(folder)} {row['id']}{code}", case, reason(row)])
             if lines:
                 count = f", {_CASES} of {len(found):,}" if len(found) > _CASES else ""
                 parts += [Heading(title + count), Table(["command", "case", "finding"], lines)]
@@ -93,7 +101,7 @@ def _picture(figure: Any) -> str:
 
 
 def _latex(table: Table) -> str:
-    """Its text is this package's own, so only the underscores need care."""
+    """Its text is this package's own or a function's name, so only the underscores need care."""
     lines = [" & ".join(map(str, line)).replace("_", " ") + r" \\" for line in (table.header, *table.rows)]
     columns = "ll" + "r" * (len(table.header) - 2)
     return "\n".join(
@@ -162,10 +170,10 @@ def write_report(folder: str | Path) -> Summary:
     check_report_files(out, study, stored)
     sentences, sections = [], list[Section]()
     if "certificate" in tables:
-        rows = tables["certificate"] = certificate_sections.completed(tables["certificate"])
-        sentences.append(certificate_sections.answer(rows))
-        sections += certificate_sections.sections(rows)
-        write_text(out / "verdicts.tex", _latex(certificate_sections.verdict_table(rows)))
+        rows = tables["certificate"] = certificate_sections.completed(tables["certificate"], study)
+        sentences.append(certificate_sections.answer(rows, study))
+        sections += certificate_sections.sections(rows, study)
+        write_text(out / "verdicts.tex", _latex(certificate_sections.verdict_table(rows, study)))
     others = sum(int(rows["violated"].sum()) for kind, rows in tables.items() if kind != "certificate")
     if "learning" in tables:
         sentences.append(method_sections.learning_answer(tables["learning"]))
@@ -176,11 +184,13 @@ def write_report(folder: str | Path) -> Summary:
     answer = " ".join(
         [*filter(None, sentences), *(f"{text}: {count:,}." for text, count in remarks.items() if count)]
     )
-    sections += [*method_sections.sections(tables), _cases(tables, str(folder))]
+    sections += [*method_sections.sections(tables), _cases(tables, str(folder), study)]
 
     for index, (kind, rows) in enumerate(stored.items()):
         _write_csv(rows, out / ("results.csv" if index == 0 else f"{kind}.csv"))
-    given = {key: value for key, value in json.loads(study_json(study)).items() if key != "folder"}
+    given = {
+        key: value for key, value in json.loads(study_json(study)).items() if key != "folder" and value != {}
+    }
     _write_json(
         {"version": VERSION, "answer": answer, "study": given, "libraries": libraries},
         stored,

@@ -117,7 +117,7 @@ def test_what_is_proved_after_an_edit_is_true(path, case, seed):
     if outcome(document, path) != "proved":
         return
     claims, truth = document["claims"], fresh_certificate(document)
-    assert [claims[name] for name in BOUNDS] == [check.verdict for check in truth.checks]
+    assert [claims[name] for name in BOUNDS] == [check.verdict for check in truth.checks[:3]]
     assert claims["premise"] != ("unmet" if truth.evidence.premise_met else "met") or truth.evidence.is_exact
     figures = truth.figures()
     for name in (

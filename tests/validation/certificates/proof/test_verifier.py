@@ -93,7 +93,7 @@ def test_a_changed_file_is_not_proved(saved, tmp_path, place, change, outcome):
 
 def test_a_bound_that_is_false_for_theta_is_refuted(tmp_path):
     certify(examples.showcase(), np.full(6, 1e4)).save(path := tmp_path / "c.json")
-    assert verify(path).outcome == "inconclusive"
+    assert verify(path).outcome == "proved"  # the premise is unmet, and the residual bound holds
     holds = dict.fromkeys(("theorem10", "theorem11", "refined"), "holds") | {"premise": "unknown"}
     assert outcome_after(path.read_text(), tmp_path, ("claims",), lambda claims: claims | holds) == "refuted"
 
@@ -109,7 +109,7 @@ def test_the_kept_columns_are_named(tmp_path):
     ("damage", "words"),
     [
         (lambda text: text[: len(text) // 2], "cut short"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "a newer lpmdp"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "a newer lpmdp"),
         (lambda text: "[]", "not a certificate"),
         (lambda text: text.replace('"theta": [', '"theta": [1.0, '), "theta has 7 entries"),
         (lambda text: text.replace('"rewards": [0.8', '"rewards": [NaN'), "rewards.0"),

@@ -1,0 +1,197 @@
+"""The quantities of a certificate, each computed when a claim or a table first needs it."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lpmdp import bounds
+from lpmdp._bellman.backups import values_and_policy
+from lpmdp._bellman.precise_backups import advantages
+from lpmdp._numerics.intervals import Interval
+from lpmdp._numerics.matrices import EPS, sup
+from lpmdp._numerics.span import Span
+from lpmdp._numerics.twofold import Twofold, precise_product
+from lpmdp.solvers.planning.losses import Losses, enclosed_losses
+from lpmdp.solvers.projection.on_span import SpanProjector
+from lpmdp.typing import Array
+from lpmdp.validation.certificates.evidence import Evidence
+from lpmdp.validation.certificates.truth import GroundTruth
+
+
+class Quantity(NamedTuple):
+    """The number that is shown, which is NaN unless it has three digits, and the ends that verdicts use."""
+
+    value: float
+    ends: Interval
+
+    @classmethod
+    def of(cls, ends: Interval) -> "Quantity":
+        """The figure for a narrow interval."""
+        return cls(ends.middle, ends)
+
+    @classmethod
+    def exact(cls, value: float) -> "Quantity":
+        """The figure for a number that is given."""
+        return cls(float(value), Interval(float(value), float(value)))
+
+
+class Quantities:
+    """Every name that a claim may use, for one theta. A quantity that does not exist is None."""
+
+    def __init__(self, truth: GroundTruth, theta: Array) -> None:
+        self.truth, self.problem, self.theta = truth, truth.problem, theta
+        problem, mdp = self.problem, self.problem.mdp
+        self.discount, self.p, self.temperature = map(
+            Quantity.exact, (mdp.discount, problem.p, problem.temperature)
+        )
+        sizes = mdp.n_states, mdp.n_actions, mdp.n_pairs, problem.n_features
+        self.states, self.actions, self.pairs, self.features = map(Quantity.exact, sizes)
+        self.horizon = Quantity(mdp.horizon, Interval.around(mdp.horizon))
+        self._misfit = truth.misfit(theta)
+
+    def __getitem__(self, name: str) -> Quantity | None:
+        figure: Quantity | None = getattr(self, name)
+        return figure
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """The four intervals that the theorems need, and what rounding makes of them."""
+        return Evidence.of(self.truth, self._misfit)
+
+    def _norm(self, vector: Twofold, ends: Interval | None = None) -> Quantity:
+        value = self.truth.known(self.problem.norm(vector.high), vector)
+        return Quantity(value, ends or self.problem.norm_range(vector))
+
+    def _largest(self, vector: Twofold) -> Quantity:
+        sizes, radius = np.abs(vector.high), vector.radius * (1 + 4 * EPS)
+        ends = Interval(float((sizes - radius).max()), float((sizes + radius).max()))
+        return Quantity(
+            self.truth.known(float(sizes.max()), vector), ends.nonnegative().times(Interval.around(1.0))
+        )
+
+    @cached_property
+    def error(self) -> Quantity:
+        return self._norm(self._misfit.error)
+
+    @cached_property
+    def sup_error(self) -> Quantity:
+        return self._largest(self._misfit.error)
+
+    @cached_property
+    def residual(self) -> Quantity:
+        return self._norm(self._misfit.residual)
+
+    @cached_property
+    def sup_residual(self) -> Quantity:
+        return self._largest(self._misfit.residual)
+
+    @cached_property
+    def best_residual(self) -> Quantity:
+        return self._norm(self.truth.best_misfit.residual, self.evidence.best_residual)
+
+    @cached_property
+    def best_error(self) -> Quantity:
+        return Quantity(self.truth.best_error.estimate(self.truth.rounding_level), self.truth.best_error)
+
+    @cached_property
+    def distance_to_best(self) -> Quantity:
+        """It shows the distance to the stored best fit, and its ends hold that to every best fit."""
+        return self._norm(self._misfit.error - self.truth.best_misfit.error, self.evidence.distance_to_best)
+
+    @cached_property
+    def centred_error(self) -> Quantity:
+        problem, error = self.problem, self._misfit.error
+        ones = Span(np.ones((problem.mdp.n_pairs, 1)), problem.scale)
+        centred = error - np.full(problem.mdp.n_pairs, np.median(error.high))
+        fit = SpanProjector(ones, problem.p, "newton").fit(centred.high)
+        radius = problem.norm(centred.radius + 64 * EPS * (np.abs(centred.high) + fit.distance))
+        ends = Interval(fit.lower_bound - radius, fit.distance + radius).nonnegative()
+        return Quantity(self.truth.known(fit.distance, error), ends)
+
+    def _over_best(self, figure: Quantity) -> Quantity | None:
+        if self.truth.is_representable:
+            return None
+        best = self.truth.best_error
+        value = figure.value / best.estimate() if best.estimate() > 0 else math.nan
+        return Quantity(value, figure.ends.over(best).times(Interval.around(1.0)))
+
+    @cached_property
+    def ratio(self) -> Quantity | None:
+        return self._over_best(self.error)
+
+    @cached_property
+    def zero_ratio(self) -> Quantity | None:
+        return self._over_best(self._norm(self.truth.optimum.q))
+
+    @cached_property
+    def advantages(self) -> Array:
+        """Q less its largest entry in each state, which fixes both policies however large Q is."""
+        return advantages(self.problem.mdp, precise_product(self.problem.features, self.theta))
+
+    def _policy(self, temperature: float) -> Array:
+        return values_and_policy(self.problem.mdp, self.advantages, temperature)[1]
+
+    @cached_property
+    def greedy_losses(self) -> Losses:
+        """What the greedy policy loses in each state."""
+        return enclosed_losses(self.truth.optimum.hard, self._policy(0.0))
+
+    @cached_property
+    def boltzmann_losses(self) -> Losses:
+        """What the Boltzmann policy loses in each state."""
+        policy = self._policy(self.problem.temperature)
+        if np.array_equal(policy, self._policy(0.0)):
+            return self.greedy_losses
+        return enclosed_losses(self.truth.optimum.hard, policy)
+
+    @cached_property
+    def greedy_loss(self) -> Quantity:
+        return _loss(sup(self.greedy_losses.by_state), self.greedy_losses)
+
+    @cached_property
+    def start_loss(self) -> Quantity:
+        return _loss(float(self.problem.mdp.start @ self.greedy_losses.by_state), self.greedy_losses)
+
+    @cached_property
+    def boltzmann_loss(self) -> Quantity:
+        return _loss(sup(self.boltzmann_losses.by_state), self.boltzmann_losses)
+
+    @cached_property
+    def rate(self) -> Quantity:
+        return Quantity.of(bounds.effective_rate(self.discount.value, self.problem.weights, self.problem.p))
+
+    @cached_property
+    def threshold(self) -> Quantity:
+        value = bounds.threshold(self.discount.value, self.problem.weights)
+        return Quantity(value, Interval.around(value))
+
+    @cached_property
+    def constant(self) -> Quantity | None:
+        ends = bounds.paper_constant(self.rate.ends)
+        return ends and Quantity.of(ends)
+
+    @cached_property
+    def _refined_constants(self) -> tuple[Interval, Interval]:
+        return bounds.refined_constants(self.problem.mdp, self.problem.weights, self.problem.p)
+
+    @property
+    def residual_constant(self) -> Quantity:
+        return Quantity.of(self._refined_constants[0])
+
+    @property
+    def refined_constant(self) -> Quantity:
+        return Quantity.of(self._refined_constants[1])
+
+    @property
+    def min_weight(self) -> Quantity:
+        return Quantity.of(Interval.around(float(self.problem.weights.min()), relative=64 * EPS))
+
+    @property
+    def max_weight(self) -> Quantity:
+        return Quantity.of(Interval.around(float(self.problem.weights.max()), relative=64 * EPS))
+
+
+def _loss(value: float, losses: Losses) -> Quantity:
+    return Quantity(value, Interval.around(value, losses.error_bound).nonnegative())

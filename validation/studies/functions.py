@@ -1,0 +1,100 @@
+"""The user's functions that a study names, and the record by which a folder knows their version."""
+
+import inspect
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from lpmdp.errors import InputError
+from lpmdp.solvers.residual.minimizers import MINIMIZERS
+from lpmdp.validation import catalog
+from lpmdp.validation.user_code.calls import Function, check_signature, name_of
+from lpmdp.validation.user_code.digest import digest, reads_argument
+from lpmdp.validation.user_code.files import find_function
+
+Functions = Iterable[Function] | Mapping[str, Function]
+# By table and key: the role of a function there, the place of its generator, and the built-in names.
+_PLACES: dict[tuple[str, str], tuple[str, int, Collection[str]]] = {
+    ("mdp", "family"): ("family", 0, catalog.MODELS),
+    ("features", "kind"): ("feature builder", 1, catalog.FEATURES),
+    ("problem", "solver"): ("solver", 1, MINIMIZERS),
+}
+
+
+class FunctionRecord(BaseModel):
+    """What a folder keeps of a function. `file` is only ever shown, as a hint for `--with`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    digest: str
+    random: bool
+    file: str | None = None
+    function: Any = Field(default=None, exclude=True)
+
+
+def by_name(functions: Functions) -> dict[str, Function]:
+    """Functions under their own names, unless they come with names."""
+    listed = [functions] if callable(functions) else functions
+    named = dict(listed) if isinstance(listed, Mapping) else {name_of(one): one for one in listed}
+    if wrong := [value for value in named.values() if not callable(value)]:
+        raise InputError(f"functions must hold functions, not {wrong[0]!r}")
+    return named
+
+
+def _file_of(function: Function) -> str | None:
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    return Path(code.co_filename).name if code and code.co_filename.endswith(".py") else None
+
+
+class Gatherer:
+    """Puts names in place of the functions in a study's tables, and keeps a record of each."""
+
+    def __init__(self, functions: Functions) -> None:
+        self.offered, self.records = by_name(functions), dict[str, FunctionRecord]()
+
+    def named(self, value: Any, place: tuple[str, ...] = ()) -> Any:
+        """The same tables with no function left in them."""
+        if isinstance(value, Mapping):
+            return {key: self.named(item, (*place, str(key).lower())) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.named(item, place) for item in value]
+        if place not in _PLACES or not (callable(value) or isinstance(value, str)):
+            return value
+        role, position, built_in = _PLACES[place[0], place[1]]
+        name = name_of(value) if callable(value) else value.strip()
+        function = find_function(name, {name: value} if callable(value) else self.offered, built_in)
+        if function is None:
+            return name
+        if not name.isidentifier():
+            raise InputError(
+                f"{'.'.join(place)}: a study stores a function's name, so define {name} with def"
+            )
+        if name in self.records and self.records[name].function is not function:
+            raise InputError(f"{'.'.join(place)}: two functions are named {name}; give each its own __name__")
+        check_signature(function, role)
+        self.records[name] = FunctionRecord(
+            digest=digest(function),
+            random=reads_argument(function, position),
+            file=_file_of(function),
+            function=function,
+        )
+        return name
+
+
+def matched(
+    records: Mapping[str, FunctionRecord], functions: Functions, needed: Collection[Any]
+) -> dict[str, FunctionRecord]:
+    """Stored records with the needed functions attached, each of which must be the version that ran."""
+    offered, found = by_name(functions), dict(records)
+    for name in (name for name in records if name in needed):
+        if name not in offered:
+            file = records[name].file or "FILE.py"
+            raise InputError(
+                f"this needs your function {name}: add --with {file}, or pass functions=[{name}]"
+            )
+        if digest(offered[name]) != records[name].digest:
+            raise InputError(f"{name}, or a function or value that it uses, has changed since the study ran")
+        found[name] = records[name].model_copy(update={"function": offered[name]})
+    return found
