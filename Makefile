@@ -7,6 +7,8 @@ demo: .venv-demo/ready
 	@echo
 	.venv-demo/bin/lpmdp certify garnet:50,4,5 --features gaussian:8,constant
 	@echo
+	.venv-demo/bin/lpmdp search "error <= horizon * best_error" --p 80; test $$? = 1
+	@echo
 	.venv-demo/bin/lpmdp batch quick --out runs/quick
 
 test: .venv/ready
@@ -26,7 +28,7 @@ benchmarks: .venv/ready
 
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/python -m pip install --quiet --editable .
+	.venv-demo/bin/python -m pip install --quiet --editable '.[proof]'
 	touch $@
 
 .venv/ready: pyproject.toml

@@ -17,6 +17,7 @@ GROUPS = (
     "learning",
     "scale",
 )
+ON_REQUEST = ("search", "tightness")  # these take many minutes on all cores, and have tables of their own
 
 
 def seconds(value):
@@ -24,10 +25,14 @@ def seconds(value):
 
 
 def main(names):
-    if unknown := set(names) - set(GROUPS):
-        sys.exit(f"unknown benchmark {unknown.pop()}; choose from {', '.join(GROUPS)}")
+    if unknown := set(names) - {*GROUPS, *ON_REQUEST}:
+        sys.exit(f"unknown benchmark {unknown.pop()}; choose from {', '.join(GROUPS + ON_REQUEST)}")
     for name in names or GROUPS:
         print(f"\n### {name.capitalize()}\n")
+        if name in ON_REQUEST:
+            for line in import_module(f"benchmarks.{name}").table():
+                print(line, flush=True)
+            continue
         print(
             "| job | lpmdp | baseline | its time | ratio | target | accuracy |\n|---|--:|---|--:|--:|--:|---|"
         )

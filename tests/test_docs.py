@@ -23,11 +23,15 @@ def test_page(page, lpmdp):
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, flags=re.S | re.M):
         if language == "python":
             exec(compile(block, page.name, "exec"), names)
+            if named := re.match(r"# (\w+\.py)\n", block):
+                Path(named[1]).write_text(block)
         elif language == "toml":
             Path("study.toml").write_text(block)
         for line in block.splitlines() if language == "sh" else []:
             if line.startswith("lpmdp ") and not any(words in line for words in NOT_RUN):
-                assert lpmdp(*shlex.split(line, comments=True)[1:]).status == 0, line
+                assert lpmdp(*shlex.split(line, comments=True)[1:]).status == line.endswith("exits with 1"), (
+                    line
+                )
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
 
