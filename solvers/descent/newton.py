@@ -6,6 +6,8 @@ Progress is measured by the Newton decrement, which is twice the relative gain e
 import math
 from typing import NamedTuple
 
+from scipy.linalg import blas
+
 from lpmdp._numerics.matrices import EPS
 from lpmdp.solvers.descent.curvature import Curvature
 from lpmdp.solvers.descent.line_search import line_search
@@ -62,7 +64,8 @@ class _Progress:
     def is_last(self, proposal: _Proposal) -> bool:
         """Whether no error to speak of is left after this step."""
         point, (step, decrement, damping, _) = self.point, proposal
-        negligible = step @ step <= _NEGLIGIBLE_STEP * len(point.residual) * self.norm.bend_width(point) ** 2
+        limit = math.sqrt(_NEGLIGIBLE_STEP * len(point.residual)) * self.norm.bend_width(point)
+        negligible = blas.dnrm2(step) <= limit  # where the Hessian is 0, the step's square would overflow
         return damping < _LIGHT_DAMPING and bool(
             negligible or decrement <= self.tolerance * self.norm.resolution(point)
         )

@@ -45,7 +45,10 @@ def _place(error: BaseException) -> str:
     """The last line of the user's own file that the exception passed through."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
-    return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    if not own:
+        return ""
+    file = Path(own[-1].filename).name  # code that was sent to a worker has lost its file's name
+    return f" ({file + ', ' if file.endswith('.py') else ''}line {own[-1].lineno})"
 
 
 def _call(function: Function, role: str, checked: Callable[[Any], _T], *arguments: Any) -> _T:

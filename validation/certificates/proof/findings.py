@@ -215,7 +215,11 @@ class Derivation(ProvedQuantities):
         holds, is_false = left.high <= right.low, left.low > right.high
         if verdict == "violated":
             sure = is_false and all(met) and not is_zero and self._survives(claim)
-            return _finding(f"{name} is violated", sure, holds or False in met, left.ball(), right.ball())
+            sides = map(self._sides, claim.premises if sure else ())
+            strictly = "" if all(a.high <= b.low for a, b in sides) else ", with its premise met to tolerance"
+            return _finding(
+                f"{name} is violated{strictly}", sure, holds or False in met, left.ball(), right.ball()
+            )
         with_slack = right.low + 1e-5 * abs(right.low)
         return _finding(
             f"{name} holds{'' if holds else ', to 1e-5'}",

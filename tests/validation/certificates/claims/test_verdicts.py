@@ -1,0 +1,156 @@
+"""Claims get their verdicts in floats, and `verify` proves those verdicts and no others."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+from flint import ctx
+
+from lpmdp import MDP, Problem, examples, features
+from lpmdp._bellman.scales import reward_resolution
+from lpmdp.solvers import solve
+from lpmdp.validation import Verdict, certify, verify
+from lpmdp.validation.certificates.claims.language import BOUNDS, QUANTITIES
+from lpmdp.validation.certificates.proof.quantities import ProvedQuantities
+from lpmdp.validation.certificates.proof.schema import read_certificate
+from lpmdp.validation.certificates.quantities import Quantities
+from tests.random_problems import random_problem, structured_problem, two_minima
+
+SIX = examples.six_state()
+TABULAR = Problem(SIX, features.tabular(SIX), 1.0, 2)
+FIVE = Problem(MDP([[0]] * 5, [0.1, *[-1.19] * 4], 0.9, layout="next"), [1.17, 1, 1, 1, 1], p=2)
+NO_FUTURE = examples.showcase().replace(mdp=examples.six_state(0.0))
+HALF = Problem(MDP([[0, 0]], [[1, 0]], 0.9, layout="next"), np.eye(2), 1.0, math.inf)
+CASES = [
+    (FIVE, None, "error <= 2 * horizon * best_error if residual <= best_residual", "violated"),
+    (FIVE, None, "21.249 >= ratio", "holds"),
+    (FIVE, None, "21.247 >= ratio", "violated"),
+    (FIVE, None, "log(best_error) - log(error) <= -3.1", "violated"),
+    (FIVE, None, "error <= 0 if discount <= 0.9 and horizon <= 11", "violated"),
+    (FIVE, None, "error <= 0 if discount <= 0.8999999", "premise_unmet"),
+    (FIVE, None, "error <= best_error / sqrt(1 - rate)", "out_of_regime"),
+    (FIVE, None, "error <= best_error / sqrt(1 - rate) if rate <= 1", "premise_unmet"),
+    (FIVE, None, "error <= constant * residual", "out_of_regime"),
+    (FIVE, None, "greedy_loss <= residual * sqrt(log(actions))", "exact"),
+    (FIVE, [1e3], "error <= 0 if residual <= best_residual", "premise_unmet"),
+    (FIVE, [1e3], "distance_to_best <= best_error", "violated"),
+    (examples.nearly_tight(1000, 5e-5), None, "error <= 0.98 * refined_constant * best_error", "violated"),
+    (NO_FUTURE, None, "error <= best_error if residual <= best_residual", "holds"),
+    (NO_FUTURE, None, "error <= 0.99 * best_error if residual <= best_residual", "violated"),
+    (TABULAR, None, "error <= 2 * best_error", "exact"),
+    (TABULAR, None, "ratio <= 2", "out_of_regime"),
+    (TABULAR, None, "error / best_error <= 2", "out_of_regime"),
+    (TABULAR, None, "boltzmann_loss <= horizon * best_error if residual <= best_residual", "violated"),
+    (TABULAR, None, "boltzmann_loss <= horizon * temperature * log(actions) + error", "holds"),
+    # The second action loses 1 a step, and the Boltzmann policy takes it with probability 1 / (1 + e^-2).
+    (HALF, [0, 2], "greedy_loss <= 9.999", "violated"),
+    (HALF, [0, 2], "start_loss <= horizon * pairs ** (1 / p)", "holds"),
+    (HALF, [0, 2], "boltzmann_loss <= 8.808", "holds"),
+    (HALF, [0, 2], "boltzmann_loss <= 8.807", "violated"),
+    (HALF, [2, 2], "greedy_loss <= 0", "exact"),
+    (HALF, [0, 2], "centred_error <= 1.499", "violated"),
+    (HALF, [0, 2], "error <= p", "holds"),
+]
+
+
+@pytest.mark.parametrize(("problem", "theta", "claim", "verdict"), CASES)
+def test_the_verdict_is_proved_and_no_other_is(problem, theta, claim, verdict, tmp_path):
+    certificate = certify(problem, theta, claims=claim)
+    assert certificate.claims[0].verdict == verdict
+    certificate.save(path := tmp_path / "c.json")
+    document, proved = json.loads(path.read_text()), []
+    for stated in Verdict:
+        document["claims"]["own"][0]["verdict"] = stated
+        path.write_text(json.dumps(document))
+        proved += [stated] * (verify(path).outcome == "proved")
+    assert verdict in proved and set(proved) <= {verdict, *["holds"] * (verdict == "exact")}
+
+
+def test_a_premise_is_met_to_rounding_and_the_proof_says_so(tmp_path):
+    assert FIVE.mdp.horizon > 10
+    certify(FIVE, claims="error <= 0 if horizon <= 10").save(path := tmp_path / "c.json")
+    assert verify(path).findings[-1][:2] == (
+        "Claim 1 (error <= 0 if horizon <= 10) is violated, with its premise met to tolerance",
+        "proved",
+    )
+
+
+def test_the_published_counterexample():
+    check = certify(FIVE, claims="error <= 2 * horizon * best_error").claims[0]
+    assert round(20 * check.share, 3) == 21.248
+
+
+def test_the_slack_of_the_premise_cannot_violate_a_tautology():
+    problem, claim = NO_FUTURE.replace(p=2), "residual - best_residual <= 0 if residual <= best_residual"
+    certificate = certify(problem, certify(problem).theta + 5e-5, claims=claim)
+    assert 1e-10 < certificate.residual / certificate.best_residual - 1 < 1e-7
+    assert certificate.claims[0].verdict == "undecided"
+
+
+def test_sides_that_rounding_cannot_tell_apart_are_undecided():
+    assert certify(FIVE, claims="error - error <= 0").claims[0].verdict == "undecided"
+
+
+@pytest.mark.filterwarnings("ignore::lpmdp.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(10))
+def test_the_built_in_bounds_are_claims_like_any_other(seed):
+    problem = random_problem(seed)
+    theta = None if seed % 2 else np.ones(problem.n_features)
+    certificate = certify(problem, theta, claims=[bound.text for bound in BOUNDS.values()])
+    found = [(c.verdict, c.value_range, c.bound_range, c.explanation) for c in certificate.checks]
+    assert found[:4] == found[4:]
+
+
+def test_an_unmet_premise_leaves_the_residual_bound():
+    certificate = certify(two_minima(), [-4.812677])
+    assert (certificate.refined.verdict, certificate.residual_bound.verdict) == ("premise_unmet", "holds")
+    # With a constant error at p = inf it is an equality: the residual is (1 - discount) times the error.
+    shifted = certify(HALF, solve(HALF.mdp, 1).q + 3).residual_bound
+    assert (shifted.verdict, shifted.value, shifted.bound) == ("holds", pytest.approx(3), pytest.approx(3))
+
+
+@pytest.mark.filterwarnings("ignore::lpmdp.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(36))
+def test_floats_and_balls_agree_on_every_quantity(seed, tmp_path):
+    problem = (random_problem if seed % 2 else structured_problem)(seed)
+    problem = problem.replace(p=[problem.p, 1, math.inf][seed % 3])
+    certificate = certify(problem, claims="greedy_loss >= 0", starts=2)
+    certificate.save(path := tmp_path / "c.json")
+    floats = Quantities(certificate.truth, certificate.theta)
+    resolution = reward_resolution(problem.mdp)
+    with ctx.workprec(450):
+        balls = ProvedQuantities(read_certificate(path))
+        for name in (name for name in QUANTITIES if floats[name]):
+            (low, high), ends = map(float, balls.ends(name)), floats[name].ends
+            assert ends.low <= high and low <= ends.high, name
+            if name != "distance_to_best" and certificate.refined.verdict == "holds" and low < math.inf:
+                assert max(high - low, ends.high - ends.low) <= 1e-4 * high + 1e-7 * resolution, name
+
+
+@pytest.mark.parametrize(
+    ("vector", "change"), [("greedy_losses", 5.0), ("values", 5.0), ("greedy_losses", -5.0)]
+)
+def test_edited_policy_values_prove_nothing(tmp_path, vector, change):
+    certify(HALF, [0, 2], claims="greedy_loss <= 12").save(path := tmp_path / "c.json")
+    document = json.loads(path.read_text())
+    document["claims"]["own"][0]["verdict"] = "violated"
+    document["policies"][vector][0] += change
+    path.write_text(json.dumps(document))
+    assert verify(path).outcome != "proved"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("start_loss <= 1", "policies is null"), ("exit(1) <= 1", "only functions")]
+)
+def test_an_edited_claim_that_cannot_be_judged_is_refused(tmp_path, text, words):
+    certify(FIVE, claims="error <= 1").save(path := tmp_path / "c.json")
+    path.write_text(path.read_text().replace("error <= 1", text))
+    with pytest.raises(ValueError, match=words):
+        verify(path)
+
+
+def test_the_command_exits_with_1_for_a_violated_claim(lpmdp):
+    result = lpmdp("certify", "--p", 80, "--claim", "ratio <= 3", "--claim", "ratio <= 2", "--json")
+    claims = json.loads(result.out)["certificates"][0]["claims"]
+    assert (result.status, [claim["verdict"] for claim in claims]) == (1, ["holds", "violated"])
