@@ -10,8 +10,7 @@ from typing import Any
 from lpmdp._numerics.intervals import Interval
 
 EQUALITY_SLACK = 1e-5
-PREMISE_SLACK = 1e-6  # for a residual that a solver has minimised
-PREMISE_ROUNDING = 1e-12  # for any other premise
+PREMISE_SLACK = 1e-6
 
 
 class Verdict(StrEnum):
@@ -85,20 +84,24 @@ class Check:
         return dict(vars(self))
 
 
-def compare_sides(left: Interval, right: Interval, value: float | None = None) -> tuple[Verdict, str]:
-    """Decide left <= right. `value` is the left side as it is shown."""
-    if left.high <= right.low:
-        share = (left.estimate() if value is None else value) / (right.estimate() or math.nan)
-        used = f", and {100 * share:.3g}% of it is used" if 0 < share <= 1 and right.low > 0 else ""
-        return Verdict.HOLDS, f"The bound holds{used}."
-    if left.high <= right.low + EQUALITY_SLACK * abs(right.low):
-        return Verdict.HOLDS, "The bound holds with equality, to 1e-5."
-    if left.low > right.high:
-        return Verdict.VIOLATED, "The left side is above the bound by more than all numerical error."
-    return (
-        Verdict.UNDECIDED,
-        "The two sides are closer than their numerical error, so neither is surely larger.",
-    )
+def explain(verdict: Verdict, left: Interval, right: Interval, value: float | None = None) -> str:
+    """The sentence for a verdict on left <= right. `value` is the left side as it is shown."""
+    if verdict is Verdict.VIOLATED:
+        return "The left side is above the bound by more than all numerical error."
+    if verdict is Verdict.UNDECIDED:
+        return "The two sides are closer than their numerical error, so neither is surely larger."
+    if left.high > right.low:
+        return "The bound holds with equality, to 1e-5."
+    share = (left.estimate() if value is None else value) / (right.estimate() or math.nan)
+    used = f", and {100 * share:.3g}% of it is used" if 0 < share <= 1 and right.low > 0 else ""
+    return f"The bound holds{used}."
+
+
+def compare_sides(left: Interval, right: Interval) -> tuple[Verdict, str]:
+    """Decide left <= right."""
+    holds = left.high <= right.low or left.high <= right.low + EQUALITY_SLACK * abs(right.low)
+    verdict = Verdict.HOLDS if holds else Verdict.VIOLATED if left.low > right.high else Verdict.UNDECIDED
+    return verdict, explain(verdict, left, right)
 
 
 def judge_inequality(

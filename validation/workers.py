@@ -1,6 +1,7 @@
 """Work spread over this machine's cores."""
 
 import signal
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -16,8 +17,10 @@ _Result = TypeVar("_Result")
 
 
 def as_workers(workers: int | None) -> int:
-    """A number of processes as joblib takes it. None is one per core."""
-    return -1 if workers is None else as_count("workers", workers)
+    """A number of processes. None is one per core."""
+    from joblib import cpu_count
+
+    return int(cpu_count()) if workers is None else as_count("workers", workers)
 
 
 @cache
@@ -30,8 +33,9 @@ def one_thread() -> Any:
     return _thread_pools().limit(limits=1)
 
 
-def _leave_ctrl_c_to_the_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    sys.stdout = sys.stderr  # what a user's function prints must not end up in the result
 
 
 def on_cores(work: Callable[[_Task], _Result], tasks: Iterable[_Task], workers: int) -> Iterator[_Result]:
@@ -39,7 +43,7 @@ def on_cores(work: Callable[[_Task], _Result], tasks: Iterable[_Task], workers: 
     from joblib import Parallel, delayed, parallel_config
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-    with parallel_config("loky", inner_max_num_threads=1, initializer=_leave_ctrl_c_to_the_parent):
+    with parallel_config("loky", inner_max_num_threads=1, initializer=_start_worker):
         parallel = Parallel(workers, return_as="generator_unordered", batch_size=1)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="joblib")  # on Ctrl-C it warns of the tasks that it cancels

@@ -48,7 +48,8 @@ class Quantities:
         )
         sizes = mdp.n_states, mdp.n_actions, mdp.n_pairs, problem.n_features
         self.states, self.actions, self.pairs, self.features = map(Quantity.exact, sizes)
-        self.horizon = Quantity(mdp.horizon, Interval.around(mdp.horizon))
+        # It also holds 1 / (1 - discount) for the decimal that the discount was rounded from.
+        self.horizon = Quantity(mdp.horizon, Interval.around(mdp.horizon, relative=EPS * (4 + mdp.horizon)))
         self._misfit = truth.misfit(theta)
 
     def __getitem__(self, name: str) -> Quantity | None:

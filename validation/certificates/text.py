@@ -44,7 +44,7 @@ def _notes(certificates: Sequence[Any]) -> Iterator[str]:
     elif first.best.rank < problem.n_features:
         yield f"The {problem.n_features} features have rank {first.best.rank}."
     if first.zero_ratio <= first.refined_constant:
-        yield "Theta = 0 meets these inequalities too, so here they say little about the solver."
+        yield "Theta = 0 meets the refined bound too, so here it says little about the solver."
     for minimum in filter(None, (certificate.minimum for certificate in certificates)):
         who, lower = f"The solver '{minimum.method}'", minimum.lower_bound
         is_global = MINIMIZERS[minimum.method].bounds_global_minimum

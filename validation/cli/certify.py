@@ -44,7 +44,7 @@ def certify(
         ),
     ] = "auto",
     solver: Annotated[
-        str | None,
+        list[str] | None,
         _solver_option(
             help="One or more of gradient, lbfgs, newton, cvxpy, global and your own functions. "
             "By default the first three up to 5,000 pairs, and newton alone beyond."
@@ -85,10 +85,10 @@ def certify(
 
     if theta and (solver or starts):
         raise InputError("--theta is certified as it is, so --solver and --starts do not go with it")
-    if save and "," in p + (solver or ""):
+    if save and "," in p + ",".join(solver or ()):
         raise InputError("--save writes one certificate: give one p and one solver")
     claims, functions = [one.text for one in parse_claims(claim)], load_functions(files)
-    named = [options.named_solver(name, functions) for name in solver.split(",")] if solver else []
+    named = [options.named_solver(name, functions) for name in ",".join(solver).split(",")] if solver else []
     stated = options.ProblemOptions(
         model, discount, layout, outcome, features, weights, temperature, seed, functions
     )

@@ -84,6 +84,7 @@ WorkersOption = Annotated[int | None, Option(help="How many processes to use. By
 def named_solver(name: str, functions: Mapping[str, Callable[..., Any]]) -> str | Callable[..., Any]:
     """A function of the user's, or the name of a built-in minimiser."""
     from lpmdp.solvers.residual.minimizers import MINIMIZERS
+    from lpmdp.validation.user_code.calls import named
     from lpmdp.validation.user_code.files import find_function
 
     if (
@@ -92,7 +93,7 @@ def named_solver(name: str, functions: Mapping[str, Callable[..., Any]]) -> str 
     ):
         own = "a function of a file that --with names"
         raise InputError(f"solver must be one of {', '.join(MINIMIZERS)}, or {own}, not '{name}'")
-    return function or name.strip().lower()
+    return named(name.strip(), function) if function else name.strip().lower()
 
 
 class ProblemOptions(NamedTuple):

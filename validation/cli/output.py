@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
@@ -80,7 +80,8 @@ def _log_rarely() -> Callable[[str], None]:
 def working(description: str) -> Iterator[Callable[[str], None]]:
     """Show a spinner with the time spent. Yields a function that changes its text."""
     if not sys.stderr.isatty():
-        yield _log_rarely()
+        with redirect_stdout(sys.stderr):  # what a user's function prints must not end up in the result
+            yield _log_rarely()
         return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -88,7 +89,8 @@ def working(description: str) -> Iterator[Callable[[str], None]]:
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description)
-        yield lambda text: bar.update(task, description=text)
+        with redirect_stdout(sys.stderr):
+            yield lambda text: bar.update(task, description=text)
 
 
 @contextmanager

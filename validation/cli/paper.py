@@ -108,7 +108,7 @@ def compare(
     p: options.ExponentOption = "auto",
     max_iterations: StepsOption = None,
     solver: Annotated[
-        str | None, Option(help="Functions of yours to add as rows, with commas between them.")
+        list[str] | None, Option(help="Functions of yours to add as rows, with commas between them.")
     ] = None,
     files: options.WithOption = None,
     seed: options.SeedOption = 0,
@@ -121,7 +121,9 @@ def compare(
     from lpmdp.validation.user_code.files import load_functions
 
     functions = load_functions(files)
-    methods = [options.named_solver(name, functions) for name in solver.split(",")] if solver else []
+    methods = (
+        [options.named_solver(name, functions) for name in ",".join(solver).split(",")] if solver else []
+    )
     stated = options.ProblemOptions(
         model, discount, layout, outcome, features, weights, temperature, seed, functions
     )

@@ -20,7 +20,7 @@ _PROOF_ENTRIES = 1_000_000  # of the features; beyond, a proof takes minutes and
 
 
 class Judged(NamedTuple):
-    """A candidate with its full certificate. `solver` is None if theta is to be given as it is."""
+    """A candidate with its full certificate. `solver` is a built-in one that finds its theta, if any does."""
 
     candidate: Candidate
     certificate: Certificate
@@ -36,7 +36,7 @@ def _certified(space: SearchSpace, trial: Trial, time_limit: float) -> Judged:
         solver = DEFAULT
     own = certify(problem, solver=solver, claims=[space.claim.text])
     if callable(solver):
-        return Judged(trial.candidate, own, own.solver, None, None)
+        return Judged(trial.candidate, own, None, None, None)
     is_small = problem.mdp.n_pairs <= _GLOBAL_PAIRS or not problem.mdp.has_choices
     start = trial.theta if problem.residual(trial.theta) <= own.residual * (1 + 1e-9) else own.theta
     least = minimize_residual(

@@ -53,8 +53,7 @@ def as_code(judged: Judged) -> str:
     values = {"moves": moves, "rewards": mdp.table(mdp.rewards), "start": mdp.start if has_start else None}
     values |= {"features": dense(problem.features), "weights": weights}
     values["theta"] = None if judged.solver else certificate.theta
-    solver = f'solver="{judged.solver}", ' if certificate.minimum else f"solver={judged.solver}, "
-    source = "theta, " if judged.solver is None else "" if judged.solver == DEFAULT else solver
+    source = {None: "theta, ", DEFAULT: ""}.get(judged.solver, f'solver="{judged.solver}", ')
     p = _short(problem.p) if problem.p < np.inf else '"inf"'
     norm, start = f"p={p}" + ", weights=weights" * (weights is not None), ", start=start" * bool(has_start)
     lines = [

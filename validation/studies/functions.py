@@ -12,7 +12,7 @@ from lpmdp.solvers.residual.minimizers import MINIMIZERS
 from lpmdp.validation import catalog
 from lpmdp.validation.user_code.calls import Function, check_signature, name_of
 from lpmdp.validation.user_code.digest import digest, reads_argument
-from lpmdp.validation.user_code.files import find_function
+from lpmdp.validation.user_code.files import LoadedFunctions, find_function
 
 Functions = Iterable[Function] | Mapping[str, Function]
 # By table and key: the role of a function there, the place of its generator, and the built-in names.
@@ -53,6 +53,7 @@ class Gatherer:
 
     def __init__(self, functions: Functions) -> None:
         self.offered, self.records = by_name(functions), dict[str, FunctionRecord]()
+        self.files = functions.files if isinstance(functions, LoadedFunctions) else {}
 
     def named(self, value: Any, place: tuple[str, ...] = ()) -> Any:
         """The same tables with no function left in them."""
@@ -77,7 +78,7 @@ class Gatherer:
         self.records[name] = FunctionRecord(
             digest=digest(function),
             random=reads_argument(function, position),
-            file=_file_of(function),
+            file=self.files.get(name) or _file_of(function),
             function=function,
         )
         return name

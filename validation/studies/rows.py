@@ -6,7 +6,6 @@ import pickle
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -84,14 +83,10 @@ class JobBuilder:
     def certificate(self, job: Job) -> Certificate:
         """The job's certificate, by the default solver if the job names none."""
         truth, seed = self.truth(job), self._rng(job.shared, "starts")
-        record = self.study.functions.get(job.solver or "")
-        solver: Any = (
-            {"solver": record.function}
-            if record
-            else {"solver": job.solver or DEFAULT, "starts": self.settings.starts}
-        )
-        found = certify(truth.problem, claims=self.settings.claims, seed=seed, truth=truth, **solver)
-        return replace(found, solver=job.solver) if record and job.solver else found
+        options: dict[str, Any] = {"solver": job.solver or DEFAULT, "starts": self.settings.starts}
+        if job.solver in self.study.functions:
+            options = {"solver": self.study.resolve(job.solver)}
+        return certify(truth.problem, claims=self.settings.claims, seed=seed, truth=truth, **options)
 
     def learning(self, job: Job) -> LearningReport:
         """The job's learning report. Methods see the same samples."""
@@ -225,15 +220,15 @@ def blank_row(job: Job, failure: str | None = None) -> Row:
 
 
 @lru_cache(1)
-def _builder(study_json: str, code: bytes, run: str) -> JobBuilder:
+def _builder(study_json: str, code: Any, run: str) -> JobBuilder:
     """One for each process and run: a file may have changed between runs."""
     study = stored_study(study_json)
-    pairs = zip(study.functions.items(), pickle.loads(code), strict=True)
+    pairs = zip(study.functions.items(), pickle.loads(code) if isinstance(code, bytes) else code, strict=True)
     records = {name: record.model_copy(update={"function": function}) for (name, record), function in pairs}
     return JobBuilder(study.model_copy(update={"functions": records}))
 
 
-def run_task(study_json: str, code: bytes, run: str, jobs: list[Job]) -> list[tuple[Job, Row]]:
+def run_task(study_json: str, code: Any, run: str, jobs: list[Job]) -> list[tuple[Job, Row]]:
     """The row of each job. A job that fails is a row with its reason. `code` has the user's functions."""
     builder, rows = _builder(study_json, code, run), []
     with one_thread(), warnings.catch_warnings():

@@ -70,7 +70,8 @@ def run_jobs(
     """Compute the rows that the folder does not have yet. See `run_study`."""
     workers = as_workers(workers)
     plan = Plan(study := read_study(study, functions))
-    code = packed([record.function for record in study.functions.values()])
+    code: Any = tuple(record.function for record in study.functions.values())
+    code = packed(code) if scheduler or workers > 1 else code
     JobBuilder(study).check(plan.cells)
     check_report_files(Path(out), study, {job.kind for job in plan.cells})
     with open_store(out, write=True) as store:

@@ -38,7 +38,7 @@ from lpmdp.validation import catalog
 from lpmdp.validation.certificates.claims.language import parse_claims
 from lpmdp.validation.learning.methods import LEARNERS
 from lpmdp.validation.studies.functions import FunctionRecord, Functions, Gatherer
-from lpmdp.validation.user_code.calls import Function
+from lpmdp.validation.user_code.calls import Function, named
 
 SHIPPED = ("quick", "broad", "samples")
 _LARGEST_FILE = 1_000_000
@@ -59,10 +59,10 @@ def _own_or_one_of(*names: str) -> AfterValidator:
     def check(name: str, info: ValidationInfo) -> str:
         if name in (info.context or ()):
             return name
-        try:
-            return as_choice("it", name.lower().replace("_", "-"), names)
-        except InputError as error:
-            raise InputError(f"{error}. A function of yours needs --with FILE.py") from None
+        if (built_in := name.lower().replace("_", "-")) not in names:
+            own = "A function of yours needs --with FILE.py"
+            raise InputError(f"it must be one of {', '.join(names)}, not {name!r}. {own}")
+        return built_in
 
     return AfterValidator(check)
 
@@ -176,7 +176,7 @@ class Study(_StudyTable):
 
     def resolve(self, spec: str) -> str | Function:
         """The user's function that a spec names, or else what `locate` gives."""
-        return self.functions[spec].function if spec in self.functions else self.locate(spec)
+        return named(spec, self.functions[spec].function) if spec in self.functions else self.locate(spec)
 
     def locate(self, spec: str) -> str:
         """A file's full path, or any other spec as it is."""

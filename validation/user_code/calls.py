@@ -30,6 +30,13 @@ def name_of(function: Function) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
+def named(name: str, function: Function) -> Function:
+    """The function under the name by which the user called for it, which need not be that of its `def`."""
+    alias = functools.partial(function)
+    vars(alias).update(__name__=name)
+    return alias
+
+
 def check_signature(function: Function, role: str) -> None:
     """Refuse a function that cannot be called in this role."""
     try:

@@ -4,12 +4,14 @@ A version is the function's source, without comments or layout, with that of the
 calls and with the values that they read.
 """
 
+import argparse
 import ast
 import dataclasses
 import dis
 import functools
 import hashlib
 import inspect
+import re
 import site
 import sys
 import sysconfig
@@ -17,7 +19,7 @@ import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -85,6 +87,17 @@ def _changed_names(tree: ast.AST) -> Iterator[str]:
                 yield name
 
 
+def _library_object(value: Any) -> Iterator[Any]:
+    """Its name, and what it shows of its settings, as a regressor of scikit-learn does."""
+    yield getattr(value, "__qualname__", type(value).__qualname__)
+    if hasattr(type(value), "to_numpy"):
+        yield value.to_numpy()
+    elif callable(value):
+        yield getattr(value, "__wrapped__", None)
+    else:
+        yield re.sub(r" at 0x\w+", "", repr(value))
+
+
 class _Walk:
     """Everything of the user's that a function depends on, as text."""
 
@@ -120,19 +133,24 @@ class _Walk:
             yield from (value.func, value.args, value.keywords)
         elif inspect.ismethod(value):
             yield from (value.__func__, value.__self__)
+        elif isinstance(value, property | functools.cached_property):
+            yield value.fget if isinstance(value, property) else value.func
+        elif isinstance(value, staticmethod | classmethod):
+            yield value.__func__
+        elif isinstance(value, SimpleNamespace | argparse.Namespace):
+            yield vars(value)
         elif not _is_the_users(owner := getattr(value, "__module__", type(value).__module__)):
-            yield getattr(value, "__qualname__", type(value).__qualname__)
-            yield (
-                value.to_numpy() if hasattr(type(value), "to_numpy") else getattr(value, "__wrapped__", None)
-            )
+            yield from _library_object(value)
         else:
             self.modules.add(owner)
             yield from self._function(value) if isinstance(value, FunctionType) else self._object(value)
 
     def _object(self, value: Any) -> Iterator[Any]:
-        fields = getattr(value, "__dict__", {})
+        fields = dict(getattr(value, "__dict__", {}))
+        for name in getattr(type(value), "__slots__", ()):
+            fields[name] = getattr(value, name, None)
         yield value.__bases__ if inspect.isclass(value) else type(value)
-        yield {name: field for name, field in fields.items() if callable(field) or not name.startswith("_")}
+        yield {name: field for name, field in fields.items() if callable(field) or not name.startswith("__")}
 
     def _function(self, function: FunctionType) -> Iterator[Any]:
         code, tree = function.__code__, _source(function.__code__)
@@ -167,7 +185,10 @@ def reads_argument(function: Function, position: int) -> bool:
 
 
 def packed(value: Any) -> bytes:
-    """A value with all of the user's code that it needs, so that a worker needs no file of theirs."""
+    """A value with all of the user's code that it needs, so that a worker needs no file of theirs.
+
+    Only another process may unpack it: in this one, that would overwrite the user's classes.
+    """
     import cloudpickle
 
     walk = _Walk()

@@ -4,6 +4,7 @@ import runpy
 import sys
 import traceback
 from collections.abc import Iterable, Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from lpmdp.errors import InputError
@@ -18,7 +19,8 @@ def _run(path: Path) -> dict[str, Function]:
         sys.path.append(folder)  # so that it can import its neighbours, as a script can
     try:
         # Its main block is skipped. No module has this name, so workers are sent the code itself.
-        names = runpy.run_path(file, run_name=f"<{path.stem}>")
+        with redirect_stdout(sys.stderr):
+            names = runpy.run_path(file, run_name=f"<{path.stem}>")
     except (Exception, SystemExit) as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
@@ -28,9 +30,20 @@ def _run(path: Path) -> dict[str, Function]:
     return {name: value for name, value in names.items() if callable(value) and not name.startswith("__")}
 
 
-def load_functions(paths: Iterable[Path] | None) -> dict[str, Function]:
-    """Run the files, and give what can be called in them, by name. A later file's name wins, as in Python."""
-    return {name: function for path in paths or () for name, function in _run(path).items()}
+class LoadedFunctions(dict[str, Function]):
+    """Functions by name, with the name of the file that each came from."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, str] = {}
+
+
+def load_functions(paths: Iterable[Path] | None) -> LoadedFunctions:
+    """Run the files, and give what can be called in them. A later file's name wins, as in Python."""
+    loaded = LoadedFunctions()
+    for path in paths or ():
+        loaded.update(functions := _run(path))
+        loaded.files |= dict.fromkeys(functions, path.name)
+    return loaded
 
 
 def find_function(

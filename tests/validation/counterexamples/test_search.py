@@ -24,8 +24,8 @@ def space_for(claim, p=80, temperature=1.0):
     return search_space(claim, None, p, temperature, (8, 2, 2), None, "newton", None, (), False)
 
 
-def pasted(found, **names):
-    exec(found.code, names)
+def pasted(found):
+    exec(found.code, names := {})
     return names["certificate"].claims[0]
 
 
@@ -117,7 +117,7 @@ def test_users_solver_family_and_features():
     found = search("ratio <= 30", solver=zero, model=family, features=constant, keep_rewards=True, workers=2)
     assert (found.check.verdict, found.confirmed, found.certificate.theta.tolist()) == ("violated", None, [0])
     assert found.failed > 0 and "the solver zero raised ZeroDivisionError" in found.first_failure
-    assert pasted(found, zero=zero).verdict == "violated"
+    assert pasted(found).verdict == "violated"
     with pytest.raises(InputError, match=r"every candidate.*returned a wrong result"):
         search(FALSE, solver=lambda problem, rng: np.zeros(9), workers=1)
 

@@ -196,6 +196,42 @@ def test_the_digest_is_of_the_code_that_runs(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "from types import SimpleNamespace\nC = SimpleNamespace(v=11)\ndef s(p, r): return C.v",
+        "from fractions import Fraction\nC = Fraction(1, 11)\ndef s(p, r): return C",
+        "class K:\n @staticmethod\n def f(): return 11\ndef s(p, r): return K.f()",
+        "class K:\n @property\n def f(self): return 11\ndef s(p, r): return K().f",
+        "class K:\n def __init__(self, x): self._x = x\n def __call__(self, p, r): return self._x\ns = K(11)",
+        "class K:\n __slots__ = ('x',)\n def __call__(self, p, r): return self.x\ns = K(); s.x = 11",
+        "def make(x):\n return lambda p, r: x\ns = make(11)",
+    ],
+)
+def test_the_digest_sees_settings_wherever_they_are_kept(tmp_path, text):
+    found = []
+    for index, value in enumerate(("11", "11", "12")):
+        (path := tmp_path / f"version{index}.py").write_text(text.replace("11", value))
+        found.append(digest(load_functions([path])["s"]))
+    assert found[0] == found[1] != found[2]
+
+
+def test_an_object_as_a_solver_resumes_in_the_same_process(tmp_path):
+    class Zero:
+        def __call__(self, problem, rng):
+            return np.zeros(6)
+
+    study = {"mdp": {"model": "six-state"}, "problem": {"solver": (solver := Zero())}}
+    rows = [run_study(study, tmp_path, workers=1) for _ in range(2)][1]
+    assert replay(tmp_path, rows["id"][0], [solver]).solver == "Zero"
+
+
+def test_a_function_keeps_the_name_that_was_typed_and_cannot_spoil_json(lpmdp):
+    Path("mine.py").write_text("print('loaded')\nalias = lambda problem, rng: print('run') or [0] * 6")
+    result = lpmdp("certify", "--solver", "alias", "--solver", "newton", "--with", "mine.py", "--json")
+    assert [one["solver"] for one in json.loads(result.out)["certificates"]] == ["alias", "newton"]
+
+
 def test_workers_need_no_file_of_the_users(tmp_path, monkeypatch):
     from distributed import LocalCluster
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from lpmdp import bounds
 from lpmdp._numerics.intervals import Interval
+from lpmdp._numerics.matrices import EPS
 from lpmdp.problem import Problem
 from lpmdp.solvers.projection.on_span import NEARLY_DEPENDENT
 from lpmdp.validation.certificates.claims.arithmetic import apply
@@ -12,6 +13,7 @@ from lpmdp.validation.certificates.claims.language import (
     ERRORS,
     LOSSES,
     MINIMISER,
+    OF_THETA,
     Claim,
     Expression,
     Inequality,
@@ -20,10 +22,11 @@ from lpmdp.validation.certificates.claims.language import (
     names_in,
 )
 from lpmdp.validation.certificates.quantities import Quantities, Quantity
-from lpmdp.validation.verdicts import PREMISE_ROUNDING, PREMISE_SLACK, Check, Verdict, compare_sides
+from lpmdp.validation.verdicts import EQUALITY_SLACK, PREMISE_SLACK, Check, Verdict, explain
 
 _OF_THE_BEST_FIT = {"best_error", "best_residual", "distance_to_best", "ratio", "zero_ratio"}
 _ZERO, _MISSING = Interval(0.0, 0.0), Quantity.exact(math.inf)
+_ROUNDING = 1e-10
 _COARSE_THETA = (
     "Rounding theta to floats moves Q by more than the best error. Mark a forbidden action with -inf in "
     "place of a huge penalty, remove an offset from the rewards, or pass the features through "
@@ -61,12 +64,13 @@ class Judge:
     def _is_rounding(self, name: str) -> bool:
         return self.evidence.is_exact if name in ERRORS else name in LOSSES and self._figure(name).value == 0
 
+    def _ends(self, name: str) -> Interval:
+        ends = self._figure(name).ends
+        return Interval(0.0, ends.high) if self._is_rounding(name) else ends
+
     def _enclose(self, side: Expression, ends: Callable[[str], Interval] | None = None) -> Interval:
         def leaf(item: float | str) -> Interval:
-            if not isinstance(item, str):
-                return Interval(item, item)
-            own = self._figure(item).ends
-            return ends(item) if ends else Interval(0.0, own.high) if self._is_rounding(item) else own
+            return (ends or self._ends)(item) if isinstance(item, str) else Interval(item, item)
 
         return evaluate(side, leaf, apply)
 
@@ -110,23 +114,36 @@ class Judge:
             return regime_advice(problem, self.quantities.rate.value)
         return "The best error is 0, so no ratio to it exists." if missing else None
 
+    def _blurred(self, inequality: Inequality, slack: float, at_top: bool = False) -> list[Interval]:
+        """Both sides, if each error and loss may be off by `slack`, and each constant by rounding.
+
+        A slack on a whole side would not do: adding 1e6 to both sides would make any claim hold.
+        """
+
+        def ends(name: str) -> Interval:
+            low, high = self._ends(name)
+            blur = slack if name in OF_THETA else _ROUNDING * (low < high)
+            return Interval((high if at_top else low) * (1 - blur), high * (1 + blur))
+
+        return [self._enclose(side, ends) for side in inequality]
+
+    def _compare(self, inequality: Inequality, slack: float) -> Verdict:
+        """Whether an inequality holds to this slack, is false by more than it, or neither."""
+        left, right = map(self._enclose, inequality)
+        if left.high <= right.low:
+            return Verdict.HOLDS
+        allowed = sum(side.high - side.low for side in self._blurred(inequality, slack, at_top=True)) / 2
+        if left.high <= right.low + allowed + 64 * EPS * abs(right.low) < math.inf:
+            return Verdict.HOLDS
+        left, right = self._blurred(inequality, slack)
+        return Verdict.VIOLATED if left.low > right.high else Verdict.UNDECIDED
+
     def _premise(self, premise: Inequality) -> bool | None:
         """Whether a premise is met, to rounding. None if its intervals do not tell."""
         if self._is_zero(premise):
             return True
         left, right = map(self._enclose, premise)
-        if left.low > right.high:
-            return False
-        return left.high <= right.low or left.high <= right.low + PREMISE_ROUNDING * abs(right.low) or None
-
-    def _survives(self, conclusion: Inequality, excess: float) -> bool:
-        """Whether a violation is more than the slack of the premise can cause, which scales the errors."""
-
-        def ends(name: str) -> Interval:
-            own = self._figure(name).ends
-            return own.times(Interval(1 / excess, excess)) if name in (*ERRORS, "ratio") else own
-
-        return self._enclose(conclusion.left, ends).low > self._enclose(conclusion.right, ends).high
+        return False if left.low > right.high else self._compare(premise, _ROUNDING) is Verdict.HOLDS or None
 
     def _decide(self, claim: Claim, value: float) -> tuple[Verdict, str]:
         evidence, is_sure = self.evidence, True
@@ -149,14 +166,12 @@ class Judge:
             sentence = f"Its residual is {ratio} the best fit's, so theta is no minimiser; {self.advice}."
             return Verdict.PREMISE_UNMET, sentence
         excess = evidence.excess if needs_minimiser else Interval(1.0, 1.0)
+        verdict = self._compare(claim.conclusion, EQUALITY_SLACK / 2)
         left, right = map(self._enclose, claim.conclusion)
-        verdict, sentence = compare_sides(left, right, value)
-        is_sure &= excess.high <= 1 + PREMISE_SLACK / 2
-        if verdict is Verdict.VIOLATED and not (is_sure and self._survives(claim.conclusion, excess.high)):
-            verdict, sentence = (
-                Verdict.UNDECIDED,
-                "The inequality is false, but rounding leaves its premise open.",
-            )
+        sentence = explain(verdict, left, right, value)
+        if verdict is Verdict.VIOLATED and not (is_sure and excess.high <= 1 + PREMISE_SLACK / 2):
+            verdict = Verdict.UNDECIDED
+            sentence = "The inequality is false, but rounding leaves its premise open."
         if verdict is Verdict.UNDECIDED and excess.low > 1 + PREMISE_SLACK:
             sentence = _COARSE_THETA
         elif verdict is Verdict.UNDECIDED and evidence.best_error.low == 0 and claim.names & _OF_THE_BEST_FIT:

@@ -16,8 +16,9 @@ ERRORS = (
     "residual", "sup_residual", "best_residual",
 )  # fmt: skip
 LOSSES = ("greedy_loss", "start_loss", "boltzmann_loss")
+OF_THETA = (*ERRORS, "ratio", "zero_ratio", *LOSSES)  # and of the best fit: a solver finds both
 QUANTITIES = (
-    *ERRORS, "ratio", "zero_ratio", *LOSSES,
+    *OF_THETA,
     "rate", "threshold", "constant", "refined_constant", "residual_constant",
     "discount", "horizon", "p", "temperature", "states", "actions", "pairs", "features",
     "min_weight", "max_weight",

@@ -11,6 +11,7 @@ from lpmdp.validation.certificates.claims.language import (
     ERRORS,
     LOSSES,
     MINIMISER,
+    OF_THETA,
     Claim,
     Inequality,
     Undefined,
@@ -23,7 +24,9 @@ from lpmdp.validation.certificates.proof.outcomes import INCONCLUSIVE, PROVED, R
 from lpmdp.validation.certificates.proof.quantities import FAR_FROM_DEPENDENT, FEW_ROUNDINGS, ProvedQuantities
 from lpmdp.validation.certificates.proof.schema import CertificateFile
 
-_RATE_ROUNDING = 1e-13
+_RATE_ROUNDING, _ROUNDING = 1e-13, 2e-10
+_EQUALITY_SLACK = 5.05e-6  # for each of the two sides
+_GIVEN = ("discount", "p", "temperature", "states", "actions", "pairs", "features")
 
 
 def _finding(claim: str, surely_true: bool, surely_false: bool, *balls: Ball) -> Finding:
@@ -127,6 +130,7 @@ class Derivation(ProvedQuantities):
         rounding = (8 * EPS * exact.weighted_norm(self.terms)).min(self.attained / 20)
         rounding += 4 * abs(exact.q_error).upper()
         optimal = self.attained.upper() <= self.least * (1 + 1e-6) + rounding.upper()
+        optimal |= self.attained <= self.level
         beaten = self.error * (1 + 1e-6) + rounding < self.attained
         return _finding(
             "the stored best fit is optimal, by its dual", optimal, beaten, self.attained, self.least
@@ -163,23 +167,33 @@ class Derivation(ProvedQuantities):
     def _is_zero(self, inequality: Inequality) -> bool:
         return all(low == 0 == high for low, high in self._sides(inequality, self._without_rounding))
 
+    def _allowance(self, inequality: Inequality, slack: float) -> Ball:
+        """How far the sides move if each error and loss is off by `slack`, and each constant by rounding."""
+
+        def ends(name: str) -> Ends:
+            low, high = self.ends(name)
+            blur = slack if name in OF_THETA else _ROUNDING * (name not in _GIVEN)
+            return Ends((high * (1 - blur)).lower(), (high * (1 + blur)).upper()) if blur else Ends(low, high)
+
+        left, right = self._sides(inequality, ends)
+        allowed = (left.high - left.low + right.high - right.low) / 2 + 128 * EPS * abs(right.low)
+        return allowed if allowed.is_finite() else arb(0)
+
     def _is_met(self, premise: Inequality) -> bool | None:
         """None if the balls do not tell."""
-        slack = 1e-6 if premise == MINIMISER else 2e-12
         if self._is_zero(premise):
             return True
         left, right = self._sides(premise)
-        if left.high <= right.low or left.high <= right.low + slack * abs(right.low):
+        slack = 5e-7 if premise == MINIMISER else _ROUNDING
+        if left.high <= right.low or left.high <= right.low + self._allowance(premise, slack):
             return True
         return False if left.low > right.high else None
 
-    def _lacks_a_quantity(self, claim: Claim) -> bool | None:
-        lacking: list[bool | None] = []
-        if "constant" in claim.names:
-            lacking.append(bool(self.rate >= 1) or (False if self.rate < 1 else None))
-        if claim.names & {"ratio", "zero_ratio"}:
-            lacking.append(bool(self.attained <= self.level) or (False if self.least > 0 else None))
-        return any(lacking) or (None if None in lacking else False)
+    def _lacks_a_quantity(self, claim: Claim) -> bool:
+        has_ratio = bool(claim.names & {"ratio", "zero_ratio"})
+        return bool(
+            ("constant" in claim.names and self.rate >= 1) or (has_ratio and self.attained <= self.level)
+        )
 
     def _verdict(self, name: str, claim: Claim, verdict: str) -> Finding:
         if verdict == "undecided":
@@ -188,8 +202,9 @@ class Derivation(ProvedQuantities):
         outside = _finding(f"{name} is out of its regime", True, False, *shown)
         if verdict == "out_of_regime" and (lacking or (shown and self.rate >= 1 - _RATE_ROUNDING)):
             return outside
-        if lacking is None or (lacking and shown and not self.rate < 1):
-            return _finding(f"{name} is in its regime", False, bool(lacking), *shown)
+        has_no_ratio = claim.names & {"ratio", "zero_ratio"} and not self.least > 0
+        if has_no_ratio or (shown and not self.rate < 1):
+            return _finding(f"{name} is in its regime", False, lacking, *shown)
         try:
             finding = self._judged(name, claim, verdict)
         except Undefined as error:
@@ -211,33 +226,20 @@ class Derivation(ProvedQuantities):
         if verdict == "exact":
             known = not claim.names & set(ERRORS) or weakest(self._exactness) != INCONCLUSIVE
             return _finding(f"{name} is exact", is_zero, known)
-        left, right = self._sides(claim.conclusion)
+        # A premise that is met only as 0 <= 0 leaves nothing to conclude from errors of that size.
+        is_void = verdict == "violated" and any(map(self._is_zero, claim.premises))
+        left, right = self._sides(claim.conclusion, self._down_to_zero if is_void else None)
         holds, is_false = left.high <= right.low, left.low > right.high
+        allowed = arb(0) if holds else self._allowance(claim.conclusion, _EQUALITY_SLACK)
         if verdict == "violated":
-            sure = is_false and all(met) and not is_zero and self._survives(claim)
+            sure = all(met) and left.low > right.high + 0.98 * allowed
             sides = map(self._sides, claim.premises if sure else ())
             strictly = "" if all(a.high <= b.low for a, b in sides) else ", with its premise met to tolerance"
             return _finding(
                 f"{name} is violated{strictly}", sure, holds or False in met, left.ball(), right.ball()
             )
-        with_slack = right.low + 1e-5 * abs(right.low)
-        return _finding(
-            f"{name} holds{'' if holds else ', to 1e-5'}",
-            holds or left.high <= with_slack,
-            is_false,
-            left.high,
-            right.low,
-        )
+        title = f"{name} holds{'' if holds else ', to 1e-5'}"
+        return _finding(title, holds or left.high <= right.low + allowed, is_false, left.high, right.low)
 
-    def _survives(self, claim: Claim) -> bool:
-        """Whether a violation remains if each error is off by the factor that the premise is off by."""
-        if MINIMISER not in claim.premises or self.residual <= self.best_residual or self._is_zero(MINIMISER):
-            return True
-        excess = (self.residual / self.best_residual).upper().max(1)
-
-        def ends(name: str) -> Ends:
-            (low, high), factor = self.ends(name), excess if name in (*ERRORS, "ratio") else arb(1)
-            return Ends((low / factor).lower(), (high * factor).upper() if high.is_finite() else high)
-
-        left, right = self._sides(claim.conclusion, ends)
-        return bool(left.low > right.high)
+    def _down_to_zero(self, name: str) -> Ends:
+        return Ends(self._without_rounding(name).low, self.ends(name).high)

@@ -157,6 +157,8 @@ class CertificateFile(_Strict):
                 raise ValueError("a claim is about a policy's loss, but policies is null")
         elif {len(vector) for _, vector in self.policies} != {self.transitions.width}:
             raise ValueError(f"each vector of policies must have {self.transitions.width} entries")
+        elif (pairs := list(zip(self.pair_states, self.pair_actions, strict=True))) != sorted(pairs):
+            raise ValueError("the pairs must be in order, since a tie goes to the first action")
         elif not any(self.policies.start):
             raise ValueError("the start is 0 everywhere")
         return self

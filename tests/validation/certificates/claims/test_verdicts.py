@@ -24,6 +24,13 @@ NO_FUTURE = examples.showcase().replace(mdp=examples.six_state(0.0))
 HALF = Problem(MDP([[0, 0]], [[1, 0]], 0.9, layout="next"), np.eye(2), 1.0, math.inf)
 CASES = [
     (FIVE, None, "error <= 2 * horizon * best_error if residual <= best_residual", "violated"),
+    (FIVE, None, "error + 1e7 <= best_error + 1e7", "violated"),
+    (FIVE, None, "error ** 1e-7 <= best_error ** 1e-7", "violated"),
+    (FIVE, None, "1 <= 0.999991", "violated"),
+    (FIVE, None, "0.1 + 0.2 <= 0.3", "holds"),
+    (FIVE, None, "error <= 0 if 1e13 + 1 <= 1e13", "premise_unmet"),
+    (NO_FUTURE, None, "error - best_error <= 0", "holds"),
+    (HALF, None, "refined_constant >= (1 + discount) * horizon", "holds"),
     (FIVE, None, "21.249 >= ratio", "holds"),
     (FIVE, None, "21.247 >= ratio", "violated"),
     (FIVE, None, "log(best_error) - log(error) <= -3.1", "violated"),
@@ -85,11 +92,23 @@ def test_the_slack_of_the_premise_cannot_violate_a_tautology():
     problem, claim = NO_FUTURE.replace(p=2), "residual - best_residual <= 0 if residual <= best_residual"
     certificate = certify(problem, certify(problem).theta + 5e-5, claims=claim)
     assert 1e-10 < certificate.residual / certificate.best_residual - 1 < 1e-7
-    assert certificate.claims[0].verdict == "undecided"
+    assert certificate.claims[0].verdict == "holds"
 
 
-def test_sides_that_rounding_cannot_tell_apart_are_undecided():
-    assert certify(FIVE, claims="error - error <= 0").claims[0].verdict == "undecided"
+def test_sides_that_their_intervals_cannot_tell_apart_are_undecided():
+    assert certify(FIVE, claims="distance_to_best <= error").claims[0].verdict == "undecided"
+
+
+def test_rounding_errors_cannot_be_passed_off_as_a_violation(tmp_path):
+    third, path = Problem(MDP([[0]], [[1]], 0, layout="next"), [3], 0, 2), tmp_path / "c.json"
+    for text in "ratio <= 1", "error <= best_error + 1e-20":
+        certify(third, claims=f"{text} if residual <= best_residual").save(path)
+        document = json.loads(path.read_text())
+        document["claims"]["own"][0]["verdict"] = "violated"
+        path.write_text(json.dumps(document))
+        assert verify(path).outcome != "proved"
+    certify(third, [0]).save(path)
+    assert verify(path).outcome == "proved"
 
 
 @pytest.mark.filterwarnings("ignore::lpmdp.ConvergenceWarning")
