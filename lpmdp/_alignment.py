@@ -110,6 +110,19 @@ def feature_rows(mdp: MDP, name: str, features: Any, place: Place | None = None)
     return as_features(features), kind
 
 
+def state_rows(mdp: MDP, features: Any, name: str = "state_features", place: Place | None = None) -> Matrix:
+    """Checked features with one row per state. A lacking end state gets zeros."""
+    matrix, kind = feature_rows(mdp, name, features, place)
+    if matrix.shape[0] not in (states for states, _ in allowed_sizes(mdp)) or (
+        kind == "pair" and mdp.has_choices
+    ):
+        hint = "; the bases of lpmdp.features give that with on_states=True" * (
+            matrix.shape[0] == mdp.n_pairs
+        )
+        raise InputError(f"{name} must have {mdp.n_states} rows, one per state, not {matrix.shape[0]}{hint}")
+    return padded(matrix, mdp.n_states)
+
+
 def pair_features(mdp: MDP, features: Any) -> Matrix:
     """Checked, read-only features with one row per available pair. A lacking end state gets zeros."""
     matrix, kind = feature_rows(mdp, "features", features)
@@ -118,7 +131,7 @@ def pair_features(mdp: MDP, features: Any) -> Matrix:
         return owned(padded(matrix, mdp.n_pairs))
     hint = ""
     if rows in states:
-        hint = "; for features of states, use lpmdp.features.per_action(mdp, features)"
+        hint = "; for features of states, use Problem.on_states or lpmdp.features.per_action(mdp, features)"
         hint += ", and for pairs add rows of zeros for the end state" * (rows in pairs)
     elif rows == mdp.n_states * mdp.n_actions:
         hint = "; leave out the rows of unavailable actions"

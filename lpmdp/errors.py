@@ -12,6 +12,10 @@ class InputError(ValueError):
     """An argument or a file is wrong. The message names the cause and the place."""
 
 
+class UnsupportedError(InputError):
+    """The problem is sound, but this method cannot take it on."""
+
+
 class NumericalError(ArithmeticError):
     """A promised accuracy could not be proven.
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,32 +12,49 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lpmdp import bounds
-from lpmdp._alignment import as_pair_vector, pair_features, pair_weights
+from lpmdp._alignment import as_pair_vector, pair_features, pair_weights, state_rows
 from lpmdp._arguments.checks import (
     as_choice,
+    as_constraints,
     as_exponent,
     as_temperature,
     as_vector,
     frozen,
+    owned,
     require,
 )
+from lpmdp._arguments.limits import check_size
 from lpmdp._bellman.backups import backup, state_values
 from lpmdp._bellman.precise_backups import precise_residual
 from lpmdp._numerics.intervals import Interval
-from lpmdp._numerics.matrices import EPS
+from lpmdp._numerics.matrices import EPS, is_sparse, sup
 from lpmdp._numerics.norms import norm, row_scale
 from lpmdp._numerics.span import Span
 from lpmdp._numerics.twofold import Twofold, precise_product
-from lpmdp.errors import InputError
+from lpmdp.errors import InputError, UnsupportedError
 from lpmdp.mdp import MDP, counted
-from lpmdp.typing import Array, Matrix, MatrixLike
+from lpmdp.typing import Array, Constraints, Matrix, MatrixLike
 
 _NORM_ROUNDING = 64 * EPS
 
 
+def _one_step_ahead(mdp: MDP, state_features: Matrix) -> Matrix:
+    """discount * P @ state_features, which is sparse if they are."""
+    if is_sparse(state_features):
+        widths = (mdp.successors != 0) @ np.diff(state_features.indptr).astype(float)
+        check_size(
+            "transitions", np.minimum(widths, state_features.shape[1]).sum(), "the features one step ahead"
+        )
+    else:
+        check_size("array entries", mdp.n_pairs * state_features.shape[1], "the features one step ahead")
+    ahead, sizes = mdp.successors @ state_features, mdp.successors @ abs(state_features)
+    # What is left of terms that cancel is rounding, and would pass for a feature once its column is scaled.
+    return mdp.discount * ahead * (abs(ahead) > 8 * EPS * sizes)
+
+
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Problem:
-    """An approximation problem: fit the soft optimal Q-function by `features @ theta`.
+    """An approximation problem: fit the soft optimal Q-function by Q = offset + features @ theta.
 
     Errors and residuals are measured in the weighted norm (sum_i w_i |x_i|^p)^(1/p) over the state-action
     pairs.
@@ -55,6 +74,11 @@ class Problem:
     weights : array_like, optional
         Positive weights by pair, by state or as an array (S, A). They are scaled to sum to 1. None is
         uniform.
+    offset : array_like, optional
+        A fixed part of Q, by pair or as an array (S, A). None is 0. `on_states` sets it to the rewards.
+    constraints : callable, optional
+        A function `constraints(theta, q)` from two CVXPY expressions to a list of convex constraints, such
+        as `[cp.diff(q) >= 0, cp.abs(theta) <= 5]`. Only a theta that meets them belongs to the class.
 
     Attributes
     ----------
@@ -66,6 +90,12 @@ class Problem:
         The temperature, and the exponent as a number.
     weights : ndarray
         The weight of each pair.
+    offset : ndarray or None
+        The fixed part of Q.
+    constraints : callable or None
+        The constraints.
+    state_features : ndarray or sparse array or None
+        The features of the states, for a problem from `on_states`.
 
     Examples
     --------
@@ -79,6 +109,9 @@ class Problem:
     temperature: float
     p: float
     weights: Array
+    offset: Array | None
+    constraints: Constraints | None
+    state_features: Matrix
 
     def __init__(
         self,
@@ -87,6 +120,9 @@ class Problem:
         temperature: float = 1.0,
         p: float | str = "auto",
         weights: ArrayLike | None = None,
+        *,
+        offset: ArrayLike | None = None,
+        constraints: Constraints | None = None,
     ) -> None:
         automatic = isinstance(p, str) and p == "auto"
         # What was left to a rule follows that rule again in `replace`.
@@ -99,34 +135,96 @@ class Problem:
             temperature=as_temperature(temperature),
             p=bounds.automatic_p(mdp.discount, weights) if automatic else as_exponent(p),
             weights=frozen(weights),
+            offset=None if offset is None else frozen(as_pair_vector(mdp, "offset", offset)),
+            constraints=as_constraints(constraints),
+            state_features=None,
         )
+
+    @classmethod
+    def on_states(
+        cls,
+        mdp: MDP,
+        state_features: MatrixLike,
+        temperature: float = 1.0,
+        p: float | str = "auto",
+        weights: ArrayLike | None = None,
+        *,
+        constraints: Constraints | None = None,
+    ) -> Problem:
+        """Approximate the values of the states by V = state_features @ theta, and look one step ahead.
+
+        Then Q = R + discount * P V. The rewards and the transitions tell the actions apart, so this often
+        gives a far better policy than a copy of the features for each action does.
+
+        Parameters
+        ----------
+        mdp : MDP
+            The model.
+        state_features : array_like or sparse array
+            One row per state and one column per feature. The bases of `lpmdp.features` give this with
+            `on_states=True`.
+        temperature : float, default 1.0
+            The temperature of the soft maximum over actions. 0 gives the hard maximum.
+        p : float or str, default "auto"
+            The exponent of the norm, as in `Problem`.
+        weights : array_like, optional
+            Positive weights by pair, by state or as an array (S, A). None is uniform.
+        constraints : callable, optional
+            A function `constraints(theta, q)`, as in `Problem`. V is `state_features @ theta` there too.
+
+        Returns
+        -------
+        Problem
+            The problem whose offset is R, and whose features are discount * P @ state_features.
+
+        Examples
+        --------
+        >>> mdp = MDP([[[0, 1], [1, 0]], [[0, 1], [0, 1]]], [[0, 1], [2, 2]], discount=0.5)
+        >>> Problem.on_states(mdp, [1, 3]).q([2])
+        array([3., 2., 5., 5.])
+        """
+        given = owned(state_rows(require("mdp", mdp, MDP), state_features))
+        features = _one_step_ahead(mdp, given)
+        problem = cls(mdp, features, temperature, p, weights, offset=mdp.rewards, constraints=constraints)
+        vars(problem)["state_features"] = given
+        return problem
 
     def replace(self, **changes: Any) -> Problem:
         """Copy the problem with some arguments changed, as in `problem.replace(p=2)`.
 
-        If p was "auto", it is chosen again for the new weights and discount.
+        If p was "auto", it is chosen again for the new weights and discount. A problem from `on_states`
+        looks ahead in the new model.
 
         Parameters
         ----------
         **changes : dict
-            Any arguments of `Problem`.
+            Any arguments of `Problem`, or of `on_states` for a problem from there.
 
         Returns
         -------
         Problem
             The copy.
         """
+        build: Callable[..., Problem] = Problem if self.state_features is None else Problem.on_states
+        names = inspect.signature(build).parameters
         for name in changes:
-            as_choice("what to replace", name, Problem.__annotations__)
-        arguments = {name: getattr(self, name) for name in Problem.__annotations__}
-        return Problem(**arguments | vars(self)["_rules"] | changes)
+            as_choice("what to replace", name, names)
+        return build(**{name: getattr(self, name) for name in names} | vars(self)["_rules"] | changes)
 
     def __repr__(self) -> str:
         return f"Problem({self.describe()})"
 
     def describe(self) -> str:
         """The problem in one line."""
-        fit = f"{counted(self.n_features, 'feature')}, temperature {self.temperature:g}, p = {self.p:g}"
+        kind = (
+            ""
+            if self.offset is None
+            else " and an offset"
+            if self.state_features is None
+            else " with lookahead"
+        )
+        kind += ", constrained" * bool(self.constraints)
+        fit = f"{counted(self.n_features, 'feature')}{kind}, temperature {self.temperature:g}, p = {self.p:g}"
         return f"{self.mdp.describe()}; {fit}{'' if self.has_uniform_weights else ', skewed weights'}"
 
     @property
@@ -185,8 +283,36 @@ class Problem:
                 raise InputError(f"{name} is too large: features @ {name} is above 1e200")
         return vector
 
+    def refuse_constraints(self, method: str) -> None:
+        """Stop a method that would ignore the constraints."""
+        if self.constraints:
+            raise UnsupportedError(
+                f"{method} cannot honour constraints; problem.replace(constraints=None) drops them"
+            )
+
+    def q(self, theta: ArrayLike) -> Array:
+        """Compute the Q-function of a coefficient vector: offset + features @ theta.
+
+        Parameters
+        ----------
+        theta : array_like
+            The coefficients, one per feature.
+
+        Returns
+        -------
+        ndarray
+            The value of each state-action pair.
+        """
+        q: Array = self.features @ self.as_theta("theta", theta)
+        return q if self.offset is None else q + self.offset
+
+    def precise_q(self, theta: Twofold | Array) -> Twofold:
+        """The same in twice the precision, for a theta that is already checked."""
+        q = precise_product(self.features, theta)
+        return q if self.offset is None else q + self.offset
+
     def residual(self, theta: ArrayLike) -> float:
-        """Compute the Bellman residual J_p(theta) = |F Q - Q|, where Q = features @ theta.
+        """Compute the Bellman residual J_p(theta) = |F Q - Q|, where Q = `q(theta)`.
 
         Parameters
         ----------
@@ -199,9 +325,10 @@ class Problem:
             The residual in the problem's norm.
         """
         mdp, theta = self.mdp, self.as_theta("theta", theta)
-        q = self.features @ theta
+        q = self.q(theta)
         value = self.norm(backup(mdp, state_values(mdp, q, self.temperature)) - q)
         size = max(self.features.max(), -self.features.min()) * np.abs(theta).sum() + self.temperature
+        size += 0.0 if self.offset is None else sup(self.offset)
         if EPS * (len(theta) + mdp.branching + mdp.n_actions) * size <= 1e-10 * value:
             return value
-        return self.norm(precise_residual(mdp, precise_product(self.features, theta), self.temperature).high)
+        return self.norm(precise_residual(mdp, self.precise_q(theta), self.temperature).high)

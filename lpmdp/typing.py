@@ -28,6 +28,8 @@ Schedule: TypeAlias = Callable[[int], float]  # from the number of an iteration 
 Solver: TypeAlias = Callable[[Any, np.random.Generator], ArrayLike]
 Family: TypeAlias = Callable[[np.random.Generator], Any]
 FeatureBuilder: TypeAlias = Callable[[Any, np.random.Generator], MatrixLike]
+# From CVXPY expressions for theta and for the fit, to a list of CVXPY constraints.
+Constraints: TypeAlias = Callable[[Any, Any], Any]
 
 
 class DataFrame(Protocol):

@@ -1,4 +1,11 @@
+from .conic.checked import solve_program as solve_program
+from .conic.expressions import above_state_values as above_state_values
+from .conic.expressions import bellman_expression as bellman_expression
+from .conic.expressions import state_values_expression as state_values_expression
+from .conic.expressions import weighted_norm_expression as weighted_norm_expression
+from .conic.solver import InfeasibleError as InfeasibleError
 from .learning.fitted import fitted_q_iteration as fitted_q_iteration
+from .learning.lspi import least_squares_policy_iteration as least_squares_policy_iteration
 from .learning.model_based import estimate_mdp as estimate_mdp
 from .learning.monte_carlo import monte_carlo_evaluation as monte_carlo_evaluation
 from .learning.replay import online_q_iteration as online_q_iteration
@@ -22,7 +29,6 @@ from .planning.optimum import Solution as Solution
 from .planning.optimum import solve as solve
 from .planning.weights import occupancy_weights as occupancy_weights
 from .planning.weights import stationary_weights as stationary_weights
-from .programs.approximate import InfeasibleError as InfeasibleError
 from .programs.approximate import UpperFit as UpperFit
 from .programs.approximate import approximate_program as approximate_program
 from .programs.exact import exact_program as exact_program

@@ -36,6 +36,10 @@ MODELS: dict[str, Callable[..., MDP | Problem]] = {
     "chain": examples.chain,
     "river-swim": examples.river_swim,
     "forest": examples.forest,
+    "controlled-queue": examples.controlled_queue,
+    "two-queues": examples.two_queues,
+    "inventory": examples.inventory,
+    "mountain-car": examples.mountain_car,
     "nearly-tight": examples.nearly_tight,
     "baird": examples.baird,
     "tsitsiklis-van-roy": examples.tsitsiklis_van_roy,
@@ -47,6 +51,7 @@ FEATURES: dict[str, Callable[..., Matrix]] = {
     "polynomial": features.polynomial,
     "radial": features.radial,
     "fourier": features.fourier,
+    "tiles": features.tiles,
     "laplacian": features.laplacian,
     "tabular": features.tabular,
 }
@@ -141,27 +146,41 @@ def build_model(
     return CatalogModel(built)
 
 
-def build_features(spec: str | Function | None, model: CatalogModel | MDP, seed: Seed = 0) -> Matrix:
+def build_features(
+    spec: str | Function | None, model: CatalogModel | MDP, seed: Seed = 0, on_states: bool = False
+) -> Matrix:
     """Features such as "gaussian:6,constant" or "fourier:3", a file, or a user's builder.
 
     None gives the example's own, or else a constant and up to seven Gaussian columns.
     """
     mdp, own = (model, None) if isinstance(model, MDP) else (model.mdp, model.features)
     if spec is None:
-        return features.gaussian(mdp, min(8, (mdp.n_pairs + 1) // 2), seed, True) if own is None else own
+        count = min(8, ((mdp.n_states if on_states else mdp.n_pairs) + 1) // 2)
+        return (
+            features.gaussian(mdp, count, seed, True, on_states=on_states)
+            if own is None or on_states
+            else own
+        )
     if callable(spec):
-        return run_features(spec, mdp, seed)
+        return run_features(spec, mdp, seed, on_states)
     name, values = parse_spec("features", spec, FEATURES)
     if name is None:
-        return load_features(spec, mdp)
-    options = _seed_for(name, FEATURES, seed)
-    if takes(name, FEATURES, "constant"):
+        return load_features(spec, mdp, on_states=on_states)
+    options = _seed_for(name, FEATURES, seed) | {"on_states": on_states}
+    if has_constant := takes(name, FEATURES, "constant"):
         options["constant"] = "constant" in values
         values = [value for value in values if value != "constant"]
-    if len(values) != (name != "tabular"):
-        forms = f"{name}:6 or {name}:6,constant" if options else f"{name}:3" if name != "tabular" else name
+    if len(values) not in {"tabular": [0], "tiles": [1, 2]}.get(name, [1]):
+        forms = (
+            f"{name}:6 or {name}:6,constant" if has_constant else f"{name}:3" if name != "tabular" else name
+        )
         raise InputError(f"features '{spec}' must be written like {forms}")
     return FEATURES[name](mdp, *values, **options)
+
+
+def problem_class(lookahead: bool) -> Callable[..., Problem]:
+    """What makes a problem from a model and its features, which with lookahead are those of the states."""
+    return Problem.on_states if lookahead else Problem
 
 
 def build_weights(spec: str, mdp: MDP, seed: Seed = 0) -> Array | None:

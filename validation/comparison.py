@@ -3,28 +3,46 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lpmdp._arguments.checks import as_choice, require
-from lpmdp.errors import NumericalError
+from lpmdp._numerics.rank import NEARLY_DEPENDENT
+from lpmdp.errors import ConvergenceWarning, InputError, NumericalError, UnsupportedError
 from lpmdp.problem import Problem
-from lpmdp.solvers.programs.approximate import InfeasibleError, approximate_program
-from lpmdp.solvers.projection.on_span import NEARLY_DEPENDENT
+from lpmdp.solvers.conic.solver import InfeasibleError
+from lpmdp.solvers.learning.lspi import least_squares_policy_iteration
+from lpmdp.solvers.programs.approximate import approximate_program
 from lpmdp.solvers.pvi.iteration import projected_value_iteration
 from lpmdp.solvers.residual.minimize import minimize_residual
-from lpmdp.solvers.residual.minimizers import DEFAULT, MINIMIZERS, minimizer_for
+from lpmdp.solvers.residual.minimizers import MINIMIZERS, minimizer_for
 from lpmdp.typing import Array, Seed, Solver
 from lpmdp.validation.certificates.quantities import Quantities
+from lpmdp.validation.certificates.text import weight_notes
 from lpmdp.validation.certificates.truth import GroundTruth
 from lpmdp.validation.output.display import Displayed, Heading, Part, Table
 from lpmdp.validation.program_checks import check_approximate_program
-from lpmdp.validation.user_code.calls import UserCodeError, check_signature, name_of, run_solver
+from lpmdp.validation.user_code.calls import UserCodeError, as_member, check_signature, name_of, run_solver
 from lpmdp.validation.verdicts import Check
 
-BUILT_IN_ROWS = ("best approximation", "PSBRM", "L2 residual", "Lp PVI", "L2 PVI", "approximate LP")
-FIGURES = ("error", "sup_error", "residual", "greedy_loss", "boltzmann_loss")
+ZERO, RANDOM = "theta = 0", "uniformly random policy"
+BUILT_IN_ROWS = (
+    "best approximation",
+    "PSBRM",
+    "L2 residual",
+    "Lp PVI",
+    "L2 PVI",
+    "approximate LP",
+    "LSPI",
+    ZERO,
+    RANDOM,
+)
+FIGURES = ("error", "sup_error", "residual", "start_loss", "greedy_loss", "boltzmann_loss")
 
 
 class MethodResult(NamedTuple):
@@ -42,10 +60,13 @@ class MethodResult(NamedTuple):
         The Bellman residual in the problem's norm.
     greedy_loss, boltzmann_loss : float or None
         The most that each policy of the answer loses in any state.
+    start_loss : float or None
+        What the greedy policy loses from the model's start distribution. The row of the uniformly random
+        policy has that policy's losses here and in `greedy_loss`.
     theta : ndarray or None
         The coefficients.
     failure : str or None
-        What went wrong in a solver of your own.
+        Why the method failed, or could not take the problem on.
     """
 
     method: str
@@ -56,6 +77,7 @@ class MethodResult(NamedTuple):
     greedy_loss: float | None = None
     boltzmann_loss: float | None = None
     theta: Array | None = None
+    start_loss: float | None = None
     failure: str | None = None
 
     def figures(self) -> dict[str, Any]:
@@ -72,14 +94,43 @@ def measure(truth: GroundTruth, method: str, status: str, theta: Array) -> Metho
 
 
 def _measure_solver(
-    truth: GroundTruth, name: str, problem: Problem, solver: Solver | str, seed: Seed
+    truth: GroundTruth, problem: Problem, solver: Solver | str | None, seed: Seed
 ) -> MethodResult:
-    if not callable(solver):
-        minimum = minimize_residual(problem, minimizer_for(problem, solver), seed=seed)
-        return measure(truth, name, "converged" if minimum.converged else "stopped early", minimum.theta)
+    if callable(solver):
+        return measure(truth, "", "done", run_solver(solver, problem, seed))
+    minimum = minimize_residual(problem, minimizer_for(problem, solver), seed=seed)
+    return measure(truth, "", "converged" if minimum.converged else "stopped early", minimum.theta)
+
+
+def measure_lspi(truth: GroundTruth) -> MethodResult:
+    """Least-squares policy iteration on the model."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        found = least_squares_policy_iteration(truth.problem)
+    assert found.theta is not None
+    return measure(truth, "LSPI", "converged" if found.converged else "not converged", found.theta)
+
+
+def _measure_zero(truth: GroundTruth) -> MethodResult:
     try:
-        return measure(truth, name, "done", run_solver(solver, problem, seed))
-    except UserCodeError as error:
+        return measure(truth, ZERO, "", as_member(truth.problem, np.zeros(truth.problem.n_features)))
+    except InputError:
+        return MethodResult(ZERO, "not in the class")
+
+
+def _measure_random_policy(truth: GroundTruth) -> MethodResult:
+    losses = truth.optimum.random_losses
+    return MethodResult(
+        RANDOM, "", greedy_loss=float(losses.max()), start_loss=float(truth.problem.mdp.start @ losses)
+    )
+
+
+def _row(name: str, method: Callable[[], MethodResult]) -> MethodResult:
+    """One method that fails must not cost the others their rows."""
+    try:
+        return method()._replace(method=name)
+    except UnsupportedError as error:
+        return MethodResult(name, "not applicable", failure=str(error))
+    except (UserCodeError, NumericalError) as error:
         return MethodResult(name, "failed", failure=str(error))
 
 
@@ -140,15 +191,24 @@ class Comparison(Displayed):
         return {"problem": self.problem.describe(), "methods": rows, "checks": checks}
 
     def parts(self) -> list[Part]:
-        header = "method", "status", "error", "sup error", "residual", "greedy loss", "Boltzmann loss"
+        fits = [(row.method, row.status, row.error, row.sup_error, row.residual) for row in self.rows]
+        losses = [(row.method, row.start_loss, row.greedy_loss, row.boltzmann_loss) for row in self.rows]
         parts: list[Part] = [
             Heading(self.problem.describe()),
-            Table(header, [(row.method, row.status, *row.figures().values()) for row in self.rows]),
+            Table(
+                ("method", "status", "error", "sup error", "residual"),
+                [row for row in fits if row[0] != RANDOM],
+            ),
+            Table(
+                ("policy's loss", "greedy, from the start", "greedy, worst state", "Boltzmann, worst state"),
+                losses,
+            ),
         ]
         parts += [
             f"{c.name} ({c.statement}; {c.value:.6g} and {c.bound:.6g}): {c.explanation}" for c in self.checks
         ]
-        parts += [f"Failed: {row.failure}" for row in self.rows if row.failure]
+        parts += [f"{row.method}: {row.failure}" for row in self.rows if row.failure]
+        parts += weight_notes(self.problem)
         if any(row.status == "infeasible" for row in self.rows):
             parts.append("The approximate LP is infeasible; it never is if the features span the constants.")
         if self.rows[0].status == "not proven" and self.problem.span.is_ill_conditioned:
@@ -181,7 +241,9 @@ def compare(
     """Run every approximate method on one problem, and measure each answer in the same way.
 
     The rows are "best approximation", "PSBRM" (residual minimisation in the problem's norm), "L2 residual",
-    "Lp PVI" and "L2 PVI" (projected value iteration), and "approximate LP".
+    "Lp PVI" and "L2 PVI" (projected value iteration), "approximate LP" and "LSPI". The rows "theta = 0" and
+    "uniformly random policy" show what doing nothing gives. Each row has the loss of its greedy policy both
+    from the start and in the worst state, since the two can rank the methods differently.
 
     Parameters
     ----------
@@ -212,21 +274,28 @@ def compare(
     require("problem", problem, Problem)
     own = _by_name([methods] if callable(methods) or isinstance(methods, str) else methods)
     truth, square = GroundTruth.of(problem), problem.replace(p=2)
-    rows: list[MethodResult] = []
+    rows, checks = list[MethodResult](), list[Check]()
 
-    def add(row: MethodResult) -> None:
-        rows.append(row)
-        if on_result:
-            on_result(row)
+    def program() -> MethodResult:
+        row, check = measure_program(truth)
+        checks.extend([check] if check else [])
+        return row
 
     proven = not math.isnan(truth.best_error.estimate(truth.rounding_level))
-    add(measure(truth, "best approximation", "proven" if proven else "not proven", truth.best.theta))
-    for name, version in (("PSBRM", problem), ("L2 residual", square)):
-        add(_measure_solver(truth, name, version, DEFAULT, seed))
-    for name, version in (("Lp PVI", problem), ("L2 PVI", square)):
-        add(measure_pvi(truth, name, version, max_iterations))
-    row, check = measure_program(truth)
-    add(row)
-    for name, solver in own.items():
-        add(_measure_solver(truth, name, problem, solver, seed))
-    return Comparison(problem, tuple(rows), (check,) if check else ())
+    built_in: list[Callable[[], MethodResult]] = [
+        partial(measure, truth, "", "proven" if proven else "not proven", truth.best.theta),
+        *(partial(_measure_solver, truth, version, None, seed) for version in (problem, square)),
+        *(partial(measure_pvi, truth, "", version, max_iterations) for version in (problem, square)),
+        program,
+        partial(measure_lspi, truth),
+        partial(_measure_zero, truth),
+        partial(_measure_random_policy, truth),
+    ]
+    runs = dict(zip(BUILT_IN_ROWS, built_in, strict=True))
+    runs |= {name: partial(_measure_solver, truth, problem, solver, seed) for name, solver in own.items()}
+    for name, run in runs.items():
+        twin = {"L2 residual": "PSBRM", "L2 PVI": "Lp PVI"}.get(name) if problem.p == 2 else None
+        rows.append(rows[BUILT_IN_ROWS.index(twin)]._replace(method=name) if twin else _row(name, run))
+        if on_result:
+            on_result(rows[-1])
+    return Comparison(problem, tuple(rows), tuple(checks))

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from lpmdp._arguments.limits import check_size
 from lpmdp.errors import InputError
-from lpmdp.typing import Array, Matrix, Seed
+from lpmdp.typing import Array, Constraints, Matrix, Seed
 
 _T = TypeVar("_T")
 
@@ -96,8 +96,20 @@ def as_exponent(value: Any) -> float:
     return as_number("p", value, 1)
 
 
+def as_constraints(value: Any) -> Constraints | None:
+    """A function that makes constraints. What it returns is checked where CVXPY is at hand."""
+    if value is not None and not callable(value):
+        example = "lambda theta, fitted: [cp.diff(fitted) >= 0]"
+        raise InputError(f"constraints must be a function such as {example}, not a {type(value).__name__}")
+    function: Constraints | None = value
+    return function
+
+
 def as_floats(name: str, value: Any) -> Array:
     """Real numbers of any shape. The result may share memory with `value`."""
+    if type(value).__module__.startswith("cvxpy."):
+        calls = "weighted_norm_expression and bellman_expression of lpmdp.solvers"
+        raise InputError(f"{name} is a CVXPY expression; pass its .value, or build a program with {calls}")
     try:
         array = np.asarray(value)
         check_size("array entries", array.size, name)

@@ -12,6 +12,10 @@ from lpmdp.typing import Array, Indices, Matrix
 
 FAR_FROM_DEPENDENT = 1e6  # a condition number
 LARGEST_PROVABLE_CONDITION = 1e12  # beyond, rounding takes most of any lower bound
+NEARLY_DEPENDENT = (
+    "the features are nearly dependent, so floats do not fix their best fit; "
+    "lpmdp.features.well_conditioned(features) gives a basis for which they do"
+)
 _FEW_ROUNDINGS = 32 * EPS
 
 

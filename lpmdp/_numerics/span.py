@@ -153,6 +153,13 @@ class Span:
         return np.concatenate(self.least_squares(vector))
 
     @cached_property
+    def joint_lift(self) -> Matrix:
+        """The sparse matrix for which scale * (features @ joint_lift) is `joint_basis`."""
+        placing = sparse.eye_array(self.features.shape[1], format="csc")
+        lifts = [placing[:, block.columns] @ sparse.csc_array(block.lift) for block in self.blocks]
+        return sparse.hstack([placing[:, :0], *lifts], format="csr")
+
+    @cached_property
     def joint_basis(self) -> Matrix:
         """All the blocks' bases side by side, over all rows."""
         n_rows = len(self.scale)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lpmdp._alignment import as_pair_vector, feature_rows, fit_rows, padded, pair_weights
+from lpmdp._alignment import as_pair_vector, feature_rows, fit_rows, padded, pair_weights, state_rows
 from lpmdp._arguments.checks import as_discount, as_features, as_path, as_vector, as_weights, require
 from lpmdp._frames import Place, without_labels
 from lpmdp._model_data import ModelData
@@ -90,7 +90,7 @@ def _has_end(mdp: MDP | None) -> bool:
     return mdp is not None and require("mdp", mdp, MDP).space.has_end
 
 
-def load_features(path: str | Path, mdp: MDP | None = None) -> Matrix:
+def load_features(path: str | Path, mdp: MDP | None = None, *, on_states: bool = False) -> Matrix:
     """Read features from a table, or from a .npy, .mat or sparse .npz file.
 
     Parameters
@@ -100,6 +100,8 @@ def load_features(path: str | Path, mdp: MDP | None = None) -> Matrix:
     mdp : MDP, optional
         The model. With it, labels put the rows in the model's order, and a file with one row per state gives
         each action its own copy of the columns.
+    on_states : bool, default False
+        Whether to keep one row per state, for `Problem.on_states`.
 
     Returns
     -------
@@ -110,6 +112,8 @@ def load_features(path: str | Path, mdp: MDP | None = None) -> Matrix:
     def convert(values: Any, place: Place | None) -> Matrix:
         if mdp is None:
             return as_features(without_labels(str(path), values))
+        if on_states:
+            return state_rows(mdp, values, str(path), place)
         matrix, kind = fit_rows(mdp, str(path), *feature_rows(mdp, str(path), values, place))
         return per_action(mdp, matrix) if kind == "state" else padded(matrix, mdp.n_pairs)
 

@@ -8,10 +8,16 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from lpmdp.errors import InputError
+
 # Clarabel's default steps are too long for power and exponential cones.
 CAUTIOUS = {"max_step_fraction": 0.8, "min_switch_step_length": 1e-3}
 ACCURATE = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
 TIGHT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
+
+
+class InfeasibleError(InputError):
+    """No point meets the constraints of a projection or a program."""
 
 
 class Status(Enum):
@@ -21,6 +27,7 @@ class Status(Enum):
     INACCURATE = "inaccurate"
     STOPPED = "stopped"
     INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
     FAILED = "failed"
 
     @property
@@ -34,6 +41,7 @@ _STATUSES = {
     "optimal_inaccurate": Status.INACCURATE,
     "user_limit": Status.STOPPED,
     "infeasible": Status.INFEASIBLE,
+    "unbounded": Status.UNBOUNDED,
 }
 
 

@@ -24,21 +24,18 @@ from lpmdp._bellman.backups import (
 from lpmdp._bellman.precise_backups import LocalModel, local_model, precise_residual
 from lpmdp._bellman.scales import best_rewards, reward_resolution
 from lpmdp._numerics.matrices import EPS, sup, weighted_gram
-from lpmdp._numerics.twofold import Twofold, precise_product
-from lpmdp.errors import ConvergenceWarning, InputError, NumericalError
+from lpmdp._numerics.rank import NEARLY_DEPENDENT
+from lpmdp._numerics.twofold import Twofold
+from lpmdp.errors import ConvergenceWarning, NumericalError
 from lpmdp.problem import Problem
 from lpmdp.solvers.conic import expressions, solver
 from lpmdp.solvers.descent.newton_system import newton_step
-from lpmdp.solvers.projection.on_span import NEARLY_DEPENDENT, SpanProjector
+from lpmdp.solvers.projection.on_span import SpanProjector
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.typing import Array
 
 _ACCURACY = 1e-6  # of the gap and the violation, relative to the size of the values
 _FARTHEST = 100  # in the units of a later round; a constraint with more slack is moved up to here
-
-
-class InfeasibleError(InputError):
-    """No theta satisfies the constraints of the approximate linear program."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +47,7 @@ class UpperFit:
     theta : ndarray
         The coefficients.
     q : ndarray
-        `features @ theta`.
+        Their Q-function.
     objective : float
         The weighted sum of `q`.
     violation : float
@@ -122,11 +119,13 @@ def _candidates(
 
     # Exponential cones can fail at a low temperature, and then the hard maximum is nearly right.
     for softness in dict.fromkeys((temperature / unit, 0.0)):
-        maximum = expressions.above_maximum(mdp, values, model.advantage.clip(min=floor) / unit + q, softness)
+        maximum = expressions.above_state_values(
+            mdp, values, model.advantage.clip(min=floor) / unit + q, softness
+        )
         for status in solver.attempts(cp.Problem(cp.Minimize(problem.weights @ q), [above_backup, *maximum])):
             if status is solver.Status.INFEASIBLE and constant is None and farthest == math.inf:
                 advice = "add a constant column to the features"
-                raise InfeasibleError(f"the approximate linear program is infeasible; {advice}")
+                raise solver.InfeasibleError(f"the approximate linear program is infeasible; {advice}")
             if not status.has_point:
                 continue
             change = span.theta_for(unit * stretch * x.value)
@@ -156,7 +155,7 @@ def _best(candidates: Iterator[_Candidate], allowed: float) -> _Candidate:
 
 
 def approximate_program(problem: Problem) -> UpperFit:
-    """Solve the approximate linear program: minimise w.Q over Q = features @ theta subject to Q >= F Q.
+    """Solve the approximate linear program: minimise w.Q over the problem's class subject to Q >= F Q.
 
     F is hard or soft, and p plays no part. If the features span the constants, the answer lies above Q*.
 
@@ -183,12 +182,13 @@ def approximate_program(problem: Problem) -> UpperFit:
         If the features are nearly dependent, so that a lower objective may be feasible.
     """
     require("problem", problem, Problem)
+    problem.refuse_constraints("the approximate linear program")
     mdp, temperature = problem.mdp, problem.temperature
     ones = SpanProjector(problem.plain_span, 2, "newton").fit(np.ones(mdp.n_pairs))
     constant = ones.theta if sup(ones.fitted - 1) <= 1e-9 else None
     level = float(np.median(mdp.rewards)) + temperature * math.log(mdp.action_counts.max())
     theta = Twofold.of(np.zeros(problem.n_features) if constant is None else level * mdp.horizon * constant)
-    model = local_model(mdp, precise_product(problem.features, theta))
+    model = local_model(mdp, problem.precise_q(theta))
     resolution = reward_resolution(mdp, temperature) or 1.0
     scale = unit = sup(model.mdp.rewards) + temperature * mdp.has_choices or resolution
     farthest, retries = math.inf, 0
@@ -198,7 +198,7 @@ def approximate_program(problem: Problem) -> UpperFit:
         allowed = _ACCURACY * (mdp.horizon * scale + float(problem.weights @ np.abs(model.mdp.rewards)))
         candidate = _best(_candidates(problem, model, unit, farthest, constant), allowed)
         theta, farthest = (theta + candidate.change).taken_as_exact(), _FARTHEST
-        model = local_model(mdp, precise_product(problem.features, theta))
+        model = local_model(mdp, problem.precise_q(theta))
         finer = max(1e-4 * scale, sup(best_rewards(model.mdp)), resolution, temperature)
         if finer < scale / 100:
             scale = unit = finer
@@ -209,7 +209,7 @@ def approximate_program(problem: Problem) -> UpperFit:
         else:
             reached = f"its best answer is feasible and optimal to {candidate.error:.2g} only"
             raise NumericalError(f"CVXPY could not solve the approximate program: {reached}")
-    q = precise_product(problem.features, theta.high)
+    q = problem.precise_q(theta.high)
     violation = max(float(precise_residual(mdp, q, temperature).high.max()), 0.0)
     # The program saw the features through a basis, which is only as good as they are conditioned.
     gap = candidate.gap + EPS * problem.plain_span.condition * mdp.horizon * sup(

@@ -15,7 +15,8 @@ from lpmdp._numerics.matrices import EPS, sup
 from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import NumericalError
 from lpmdp.mdp import MDP, with_rewards
-from lpmdp.solvers.conic import expressions, solver
+from lpmdp.solvers.conic.checked import solve_program
+from lpmdp.solvers.conic.expressions import above_state_values
 from lpmdp.solvers.planning.optimum import Solution
 from lpmdp.typing import Array
 
@@ -32,11 +33,31 @@ def _values(mdp: MDP, temperature: float, unit: float) -> Array:
     )
     values = cp.Variable(mdp.n_states)
     q = rewards + mdp.discount * (mdp.kernel @ values)
-    constraints = expressions.above_maximum(mdp, values, q, softness)
-    for status in solver.attempts(cp.Problem(cp.Minimize(cp.sum(values) / mdp.n_states), constraints)):
-        if status.has_point and sup(state_values(mdp, q.value, softness) - values.value) <= _ACCURACY:
-            return np.asarray(mdp.horizon * (level + unit * entropy) + unit * values.value)
-    raise NumericalError("CVXPY could not solve the exact program; lpmdp.solvers.solve gives the same values")
+    program = cp.Problem(
+        cp.Minimize(cp.sum(values) / mdp.n_states), above_state_values(mdp, values, q, softness)
+    )
+    try:
+        solve_program(program, lambda: sup(state_values(mdp, q.value, softness) - values.value) <= _ACCURACY)
+    except NumericalError:
+        advice = "lpmdp.solvers.solve gives the same values"
+        raise NumericalError(f"CVXPY could not solve the exact program; {advice}") from None
+    return np.asarray(mdp.horizon * (level + unit * entropy) + unit * values.value)
+
+
+def _shortfall_model(mdp: MDP, values: Twofold) -> MDP:
+    """The model with the advantages as its rewards, whose optimal values are the errors of `values`."""
+    return with_rewards(mdp, (precise_backup(mdp, values) - values[mdp.pair_states]).high)
+
+
+def _soft_values(mdp: MDP, temperature: float, unit: float) -> Twofold:
+    """Exponential cones can fail far above the temperature's scale. The hard answer then sets a finer one."""
+    try:
+        return Twofold.of(_values(mdp, temperature, unit))
+    except NumericalError:
+        if not 0 < temperature < unit / 100:
+            raise
+    errors = _shortfall_model(mdp, hard := Twofold.of(_values(mdp, 0.0, unit)))
+    return hard + _values(errors, temperature, float(np.ptp(best_rewards(errors))) + temperature)
 
 
 def exact_program(mdp: MDP, temperature: float = 0.0) -> Solution:
@@ -76,13 +97,13 @@ def exact_program(mdp: MDP, temperature: float = 0.0) -> Solution:
         math.inf,
     )
     # A solver is accurate relative to the largest rewards. Where the finest are far smaller, the program is
-    # solved again with the advantages as rewards, whose values are the last answer's errors.
+    # solved again for the last answer's errors.
     while unit > 100 * resolution:
-        errors = with_rewards(mdp, (precise_backup(mdp, values) - values[mdp.pair_states]).high)
+        errors = _shortfall_model(mdp, values)
         previous, unit = unit, float(np.ptp(best_rewards(errors))) + temperature or resolution
         if not 0 < unit < previous / 100:
             break
-        values = (values + _values(errors, temperature, unit)).taken_as_exact()
+        values = (values + _soft_values(errors, temperature, unit)).taken_as_exact()
     q = enclose_optimum(mdp, values, temperature)
     found = precise_values(mdp, q, temperature)
     return Solution(mdp, given, q.high, found.high, sup(found.error) + EPS * sup(found.high))

@@ -55,6 +55,7 @@ def find_expansion(problem: Problem, seed: Seed = 0, tries: int = 12) -> Expansi
     Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), Corollary 6.
     """
     rng, n_pairs = as_generator(seed), require("problem", problem, Problem).mdp.n_pairs
+    problem.refuse_constraints("the search for an expansion")
     projector = SpanProjector(problem.span, problem.p, "newton")
     found = []
     for attempt in range(as_count("tries", tries)):

@@ -19,10 +19,6 @@ from lpmdp.typing import Array
 
 PROJECTION_METHODS = ("auto", "cvxpy", "newton")
 CVXPY_ROWS = 5000
-NEARLY_DEPENDENT = (
-    "the features are nearly dependent, so floats do not fix their best fit; "
-    "lpmdp.features.well_conditioned(features) gives a basis for which they do"
-)
 _REFINEMENTS = 3  # each gains about as many digits as a float has
 
 
@@ -41,7 +37,8 @@ class Projection:
     lower_bound : float
         A proven bound below which no theta brings the distance.
     dual : ndarray
-        The proof of that bound: a vector u with (w^(1/p) * u) @ features = 0.
+        The proof of that bound: a vector u with (w^(1/p) * u) @ features = 0. Under constraints, that product
+        is the normal of a half-space that holds every feasible theta.
     method : str
         The method that ran.
     rank : int

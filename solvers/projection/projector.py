@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from lpmdp._arguments.checks import as_exponent, as_features, as_vector, as_weights, owned
+from lpmdp._arguments.checks import as_constraints, as_exponent, as_features, as_vector, as_weights, owned
 from lpmdp._numerics.norms import row_scale
+from lpmdp._numerics.rank import NEARLY_DEPENDENT
 from lpmdp._numerics.span import Span
 from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import ConvergenceWarning
-from lpmdp.solvers.projection.on_span import NEARLY_DEPENDENT, Projection, SpanProjector
-from lpmdp.typing import Array, Matrix, MatrixLike
+from lpmdp.solvers.projection.on_span import Projection, SpanProjector
+from lpmdp.typing import Array, Constraints, Matrix, MatrixLike
+
+if TYPE_CHECKING:
+    from lpmdp.solvers.projection.constrained import ConstrainedProjector
 
 
 class Projector:
@@ -32,6 +36,9 @@ class Projector:
     method : str, default "auto"
         "cvxpy" solves a convex program, and "newton" is several times faster. Both answers get the same
         proof. "auto" takes CVXPY up to 5,000 rows and at p = 1 and inf, and Newton's method otherwise.
+    constraints : callable, optional
+        A function `constraints(theta, fitted)` from two CVXPY expressions to a list of convex constraints,
+        such as `[cp.diff(fitted) >= 0, cp.abs(theta) <= 5]`. The method "newton" cannot honour them.
 
     Examples
     --------
@@ -41,9 +48,15 @@ class Projector:
     """
 
     def __init__(
-        self, features: MatrixLike, p: float, weights: ArrayLike | None = None, method: str = "auto"
+        self,
+        features: MatrixLike,
+        p: float,
+        weights: ArrayLike | None = None,
+        method: str = "auto",
+        *,
+        constraints: Constraints | None = None,
     ) -> None:
-        self._projector = _on_features(owned(as_features(features)), p, weights, method)
+        self._projector = _on_features(owned(as_features(features)), p, weights, method, constraints)
 
     def __call__(self, target: ArrayLike) -> Projection:
         """Project one target.
@@ -61,27 +74,49 @@ class Projector:
         return _project(self._projector, as_vector("target", target, len(self._projector.span.scale)))
 
 
-def _on_features(features: Matrix, p: float, weights: Any, method: str) -> SpanProjector:
-    p = as_exponent(p)
-    return SpanProjector(Span(features, row_scale(as_weights(weights, features.shape[0]), p)), p, method)
+def projector_for(
+    span: Span, p: float, method: str, constraints: Constraints | None, offset: Array | None = None
+) -> SpanProjector | ConstrainedProjector:
+    """The projector on a span, or on the part of it that constraints on offset + fit allow."""
+    if constraints is None:
+        return SpanProjector(span, p, method)
+    from lpmdp.solvers.projection.constrained import ConstrainedProjector
+
+    return ConstrainedProjector(span, p, method, constraints, offset)
 
 
-def _project(projector: SpanProjector, target: Array) -> Projection:
+def _on_features(features: Matrix, p: float, weights: Any, method: str, constraints: Any) -> Any:
+    p, constraints = as_exponent(p), as_constraints(constraints)
+    span = Span(features, row_scale(as_weights(weights, features.shape[0]), p))
+    return projector_for(span, p, method, constraints)
+
+
+def _project(projector: SpanProjector | ConstrainedProjector, target: Array) -> Projection:
     found = projector.fit_precisely(Twofold.of(target))
     if projector.has_open_gap(found, target):
         ends = f"{found.lower_bound:.7g} and {found.distance:.7g}"
-        message = f"the gap is open, and the least distance lies between {ends}: {NEARLY_DEPENDENT}"
+        cause = (
+            NEARLY_DEPENDENT if projector.span.is_ill_conditioned else "a constraint may have a kink there"
+        )
+        message = f"the gap is open, and the least distance lies between {ends}: {cause}"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return found
 
 
 def project(
-    target: ArrayLike, features: MatrixLike, p: float, weights: ArrayLike | None = None, method: str = "auto"
+    target: ArrayLike,
+    features: MatrixLike,
+    p: float,
+    weights: ArrayLike | None = None,
+    method: str = "auto",
+    *,
+    constraints: Constraints | None = None,
 ) -> Projection:
     """Find the theta that brings `features @ theta` closest to a target in a weighted L_p norm.
 
     The norm is (sum_i w_i |x_i|^p)^(1/p), and at p = inf it is max |x_i|, whatever the weights. The answer is
     accepted only if a dual vector proves its distance to a relative 1e-8, or to the rounding of the data.
+    Under affine or smooth constraints it is feasible to rounding, and proven to 1e-6.
 
     Parameters
     ----------
@@ -96,6 +131,9 @@ def project(
     method : str, default "auto"
         "cvxpy" solves a convex program, and "newton" is several times faster. Both answers get the same
         proof. "auto" takes CVXPY up to 5,000 rows and at p = 1 and inf, and Newton's method otherwise.
+    constraints : callable, optional
+        A function `constraints(theta, fitted)` from two CVXPY expressions to a list of convex constraints,
+        such as `[cp.diff(fitted) >= 0, cp.abs(theta) <= 5]`. The method "newton" cannot honour them.
 
     Returns
     -------
@@ -105,6 +143,8 @@ def project(
 
     Raises
     ------
+    InfeasibleError
+        If no theta meets the constraints.
     NumericalError
         If the distance cannot be proven, although the features are not nearly dependent. The best projection
         found is attached as `partial`.
@@ -113,7 +153,8 @@ def project(
     -----
     ConvergenceWarning
         If nearly dependent features keep the two ends of the distance apart. The fit is then no worse than a
-        truncated singular value decomposition gives, and `lower_bound` may be 0.
+        truncated singular value decomposition gives, and `lower_bound` may be 0. Also if a constraint
+        with a kink keeps them more than 1e-6 apart.
 
     Examples
     --------
@@ -121,4 +162,4 @@ def project(
     array([0.41421356])
     """
     target = as_vector("target", target)
-    return _project(_on_features(as_features(features, len(target)), p, weights, method), target)
+    return _project(_on_features(as_features(features, len(target)), p, weights, method, constraints), target)

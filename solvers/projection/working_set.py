@@ -24,7 +24,7 @@ def _first_rows(residual: Array, p: float, columns: int) -> Any:
     if not chosen.any():
         chosen[np.argpartition(sizes * (-1 if p > 2 else 1), size)[:size]] = True
         # Even steps in cumulative curvature reach every peak of a smooth residual, not only the highest.
-        mass = np.cumsum((sizes / sizes.max()) ** np.clip(p - 2, 0, 100) * ~chosen)
+        mass = np.cumsum((sizes / (sizes.max() or 1.0)) ** np.clip(p - 2, 0, 100) * ~chosen)
         chosen[np.searchsorted(mass, mass[-1] * (np.arange(size // 2) + 0.5) / (size // 2))] = True
     return chosen
 

@@ -15,6 +15,7 @@ from lpmdp.typing import Array
 
 _BLOW_UP = 1e8  # times the largest value that the MDP, or the start, can account for
 _COARSE = 1e6  # a Q this many times its residual and the rewards' differences hides them in its rounding
+_CONIC_ACCURACY = 1e-7
 
 
 class Diagnosis(StrEnum):
@@ -50,8 +51,11 @@ class Monitor:
         )
         # Smoothing leaves a projection good to this share of its distance.
         self.smoothing = 0.0 if 2 <= problem.p < 1e6 else 1e-9
-        self.order = np.argsort(problem.span.row_groups, kind="stable")
-        self.starts = np.flatnonzero(np.diff(problem.span.row_groups[self.order], prepend=-1))
+        groups, self.largest = problem.span.row_groups, _COARSE
+        if problem.constraints:  # they tie all rows together, and hold for Q itself and not for its change
+            self.smoothing, groups, self.largest = _CONIC_ACCURACY, 0 * groups, math.inf
+        self.order = np.argsort(groups, kind="stable")
+        self.starts = np.flatnonzero(np.diff(groups[self.order], prepend=-1))
         self.mark, self.since_mark, self.patience, self.shortest = start, 0, 1, math.inf
         self.last_share: float | None = None
 
@@ -71,7 +75,7 @@ class Monitor:
         if sup(values) > _BLOW_UP * self.horizon * self.size:
             return Diagnosis.DIVERGED
         sizes, steps, residuals = map(self._by_group, (q, q - previous, target - previous))
-        self.is_coarse = bool((sizes > _COARSE * np.maximum(residuals, self.resolution)).any())
+        self.is_coarse = bool((sizes / self.largest > np.maximum(residuals, self.resolution)).any())
         if self.is_coarse:
             return Diagnosis.UNDECIDED
 

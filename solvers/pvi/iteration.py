@@ -15,11 +15,12 @@ from lpmdp._bellman.precise_backups import LocalModel, local_model
 from lpmdp._bellman.scales import is_coarse
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp._numerics.norms import norm
-from lpmdp._numerics.twofold import Twofold, precise_product
+from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import InputError, NumericalError
 from lpmdp.problem import Problem
 from lpmdp.solvers.planning.optimum import solve
 from lpmdp.solvers.projection.on_span import CVXPY_ROWS, PROJECTION_METHODS, Projection, SpanProjector
+from lpmdp.solvers.projection.projector import projector_for
 from lpmdp.solvers.pvi.diagnosis import Diagnosis, Monitor
 from lpmdp.typing import Array
 
@@ -76,9 +77,9 @@ class History:
         problem, optimum = self.problem, solve(self.problem.mdp, self.problem.temperature)
         if is_coarse(problem.mdp, problem.temperature, EPS * sup(optimum.q)):
             precise = optimum.refine().q
-            errors = ((precise_product(problem.features, x) - precise).high for x in self.thetas)
+            errors = ((problem.precise_q(x) - precise).high for x in self.thetas)
         else:
-            errors = (problem.features @ theta - optimum.q for theta in self.thetas)
+            errors = (problem.q(theta) - optimum.q for theta in self.thetas)
         return np.array([measure(error) for error in errors])
 
 
@@ -139,7 +140,7 @@ def projected_value_iteration(
         least 2,000.
     method : str, default "auto"
         "cvxpy" or "newton" for every projection. "auto" iterates with Newton's method, proves each distance,
-        and checks the last step with CVXPY up to 5,000 pairs.
+        and checks the last step with CVXPY up to 5,000 pairs. Constraints need CVXPY at every step.
     tol : float, default 1e-09
         A run has converged when its steps shrink and fall below tol * (1 - discount) times the Bellman
         residual, or reach rounding level.
@@ -167,21 +168,22 @@ def projected_value_iteration(
     if max_iterations is None:
         max_iterations = max(2000, math.ceil(10 * mdp.horizon * math.log(mdp.horizon / tol)))
     theta = np.zeros(problem.n_features) if theta0 is None else problem.as_theta("theta0", theta0)
-    projector = SpanProjector(problem.span, problem.p, "newton" if method == "auto" else method)
-    # The iterate is features @ (reference + local), and `q` is the second part of that.
-    reference, model, q = (
-        Twofold.of(np.zeros(len(theta))),
-        LocalModel(mdp, np.zeros(mdp.n_pairs)),
-        problem.features @ theta,
+    first_choice = "newton" if method == "auto" and not problem.constraints else method
+    projector = projector_for(problem.span, problem.p, first_choice, problem.constraints, problem.offset)
+    # The iterate is the Q of `reference`, plus `q`.
+    reference, q = Twofold.of(np.zeros(len(theta))), problem.features @ theta
+    at_zero = problem.offset is None
+    model = (
+        LocalModel(mdp, np.zeros(mdp.n_pairs)) if at_zero else local_model(mdp, problem.precise_q(reference))
     )
-    values = state_values(mdp, q, problem.temperature)
+    values = state_values(mdp, model.advantage + q, problem.temperature)
     monitor, thetas, steps, residuals = Monitor(problem, tol, model, q), [theta], [], []
     for number in range(1, as_count("max_iterations", max_iterations) + 1):
         target = backup(model.mdp, values)
         try:
             projection = projector.fit(target)
         except NumericalError:
-            if method != "auto":
+            if first_choice == method:
                 raise
             projection = SpanProjector(problem.span, problem.p, "cvxpy").fit(target)
         steps.append(norm(problem.scale * (projection.fitted - q), problem.p))
@@ -195,13 +197,13 @@ def projected_value_iteration(
             break
         if monitor.is_coarse:
             reference = (reference + projection.theta).taken_as_exact()
-            model, q = local_model(mdp, precise_product(problem.features, reference)), np.zeros(len(q))
+            model, q = local_model(mdp, problem.precise_q(reference)), np.zeros(len(q))
             values, monitor = (
                 state_values(mdp, model.advantage + q, problem.temperature),
                 Monitor(problem, tol, model, q),
             )
     checked = projection.method == "cvxpy"
-    if method == "auto" and not checked and mdp.n_pairs <= CVXPY_ROWS:
+    if first_choice != method and not checked and mdp.n_pairs <= CVXPY_ROWS:
         checked = _cross_check(problem, target, projection)
     period = monitor.since_mark if diagnosis is Diagnosis.CYCLING else 0
     history = History(problem, np.array(thetas), np.array(steps), np.array(residuals))

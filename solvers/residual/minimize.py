@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lpmdp._arguments.checks import as_choice, as_count, as_generator, as_positive, require
-from lpmdp.errors import ConvergenceWarning, InputError
+from lpmdp.errors import ConvergenceWarning, InputError, UnsupportedError
 from lpmdp.problem import Problem
-from lpmdp.solvers.residual.minimizers import MINIMIZERS, Minimizer
+from lpmdp.solvers.projection.projector import projector_for
+from lpmdp.solvers.residual.minimizers import MINIMIZERS, Minimizer, default_minimizer
 from lpmdp.solvers.residual.task import Answer, Task
 from lpmdp.typing import Array, Schedule, Seed
 
@@ -58,7 +59,7 @@ def _as_schedule(step: float | Schedule | None) -> Schedule | None:
 
 def minimize_residual(
     problem: Problem,
-    method: str = "newton",
+    method: str | None = None,
     theta0: ArrayLike | None = None,
     starts: int | None = None,
     seed: Seed = 0,
@@ -69,7 +70,7 @@ def minimize_residual(
     time_limit: float = 60.0,
     callback: Callable[[Array], None] | None = None,
 ) -> Minimum:
-    """Minimise the Bellman residual J_p(theta) = |F Q - Q|, where Q = features @ theta.
+    """Minimise the Bellman residual J_p(theta) = |F Q - Q|, where Q = `problem.q(theta)`.
 
     J_p is not convex, so by default the method runs from several starts. It never sees Q*.
 
@@ -77,9 +78,10 @@ def minimize_residual(
     ----------
     problem : Problem
         The model, the features, the temperature and the norm.
-    method : str, default "newton"
+    method : str, optional
         "newton", "lbfgs", "gradient" (the paper's Algorithm 1), "cvxpy" (convex-concave descent) or "global"
-        (branch and bound). "gradient" and "lbfgs" need 1 < p < inf.
+        (branch and bound). "gradient" and "lbfgs" need 1 < p < inf. Only "cvxpy" honours constraints, so None
+        is "cvxpy" for a problem that has any, and otherwise "newton".
     theta0 : array_like, optional
         The first start. None is 0.
     starts : int, optional
@@ -121,10 +123,14 @@ def minimize_residual(
     1.410382
     """
     require("problem", problem, Problem)
+    method = default_minimizer(problem) if method is None else method
     minimizer, p = MINIMIZERS[as_choice("method", method, MINIMIZERS)], problem.p
     if not minimizer.handles(p):
         others = _names(lambda other: other.handles(p))
         raise InputError(f"method '{method}' needs 1 < p < inf; at p = {p:g} use {others}")
+    if problem.constraints and not minimizer.takes_constraints:
+        others = _names(lambda other: other.takes_constraints)
+        raise UnsupportedError(f"method '{method}' cannot honour constraints; use {others}")
     if step is not None and not minimizer.takes_step:
         raise InputError(f"step is for method {_names(lambda other: other.takes_step)}, not '{method}'")
     if theta0 is None and step is not None:  # the algorithm as printed starts at 0
@@ -143,7 +149,9 @@ def minimize_residual(
     if problem.plain_span.rank:
         answer = minimizer.run(task)
     else:  # every feature is 0, so every theta is a global minimiser
-        value = problem.residual(theta := np.zeros(problem.n_features))
+        zero = np.zeros(problem.mdp.n_pairs)
+        theta = projector_for(problem.span, p, "auto", problem.constraints, problem.offset).fit(zero).theta
+        value = problem.residual(theta)
         answer = Answer(theta, True, [value], value if minimizer.bounds_global_minimum else 0.0)
     residual, lower = problem.residual(answer.theta), answer.lower_bound
     if not answer.converged:

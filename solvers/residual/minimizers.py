@@ -20,6 +20,7 @@ class Minimizer(NamedTuple):
     advice: str
     needs_smooth_norm: bool = False  # 1 < p < inf
     takes_step: bool = False
+    takes_constraints: bool = False
     bounds_global_minimum: bool = False
     solves_convex_programs: bool = False  # and is therefore slow
 
@@ -55,14 +56,21 @@ MINIMIZERS = {
     "gradient": Minimizer(gradient.minimize, _TRY_NEWTON, needs_smooth_norm=True, takes_step=True),
     "lbfgs": Minimizer(_lbfgs, _TRY_NEWTON, needs_smooth_norm=True),
     "newton": Minimizer(newton.minimize, _TRY_GLOBAL),
-    "cvxpy": Minimizer(_convex_concave, _TRY_GLOBAL, solves_convex_programs=True),
+    "cvxpy": Minimizer(_convex_concave, _TRY_GLOBAL, takes_constraints=True, solves_convex_programs=True),
     "global": Minimizer(
         _branch_and_bound, "try a longer time limit", bounds_global_minimum=True, solves_convex_programs=True
     ),
 }
 
 
-def minimizer_for(problem: Problem, name: str = DEFAULT) -> str:
+def default_minimizer(problem: Problem) -> str:
+    """The method that runs when none is named."""
+    return "cvxpy" if problem.constraints else DEFAULT
+
+
+def minimizer_for(problem: Problem, name: str | None = None) -> str:
     """The minimiser for a certificate. The default gives way to convex-concave descent at p = 1 and inf."""
+    if name is None:
+        name = default_minimizer(problem)
     has_kinks, is_small = problem.p in (1, math.inf), problem.mdp.n_pairs <= _CONVEX_CONCAVE_PAIRS
     return "cvxpy" if as_choice("solver", name, MINIMIZERS) == DEFAULT and has_kinks and is_small else name

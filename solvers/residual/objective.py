@@ -26,7 +26,6 @@ from lpmdp._numerics.matrices import (
     weighted_gram,
     within,
 )
-from lpmdp._numerics.twofold import precise_product
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
@@ -178,7 +177,7 @@ def residual_gradient(problem: Problem, theta: ArrayLike) -> Array:
     """
     if require("problem", problem, Problem).p in (1, math.inf):
         raise InputError(f"J_p has kinks at p = {problem.p:g}; its gradient needs 1 < p < inf")
-    model = local_model(problem.mdp, precise_product(problem.features, problem.as_theta("theta", theta)))
+    model = local_model(problem.mdp, problem.precise_q(problem.as_theta("theta", theta)))
     function = BellmanResidual(
         model.mdp, problem.features, problem.temperature, problem.scale, model.advantage
     )

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from lpmdp._arguments.checks import require
 from lpmdp._numerics.intervals import Interval
-from lpmdp.errors import InputError
+from lpmdp.errors import InputError, UnsupportedError
 from lpmdp.io.formats.writing import write_text
 from lpmdp.problem import Problem
 from lpmdp.solvers.projection.on_span import Projection
@@ -26,7 +26,7 @@ from lpmdp.validation.certificates.quantities import Quantities
 from lpmdp.validation.certificates.text import certificate_parts, premise_advice
 from lpmdp.validation.certificates.truth import GroundTruth
 from lpmdp.validation.output.display import Displayed, Part
-from lpmdp.validation.user_code.calls import name_of, run_solver
+from lpmdp.validation.user_code.calls import as_member, name_of, run_solver
 from lpmdp.validation.verdicts import Check
 
 GIVEN = "given"
@@ -169,7 +169,14 @@ class Certificate(Displayed):
         ----------
         path : str or Path
             The file.
+
+        Raises
+        ------
+        InputError
+            If the problem has constraints, which `verify` does not cover.
         """
+        if self.problem.constraints:
+            raise UnsupportedError("`verify` does not cover constraints, so this certificate cannot be saved")
         from lpmdp.validation.certificates.proof.export import certificate_json
 
         write_text(Path(path), certificate_json(self))
@@ -199,7 +206,7 @@ def assess(
 def certify(
     problem: Problem,
     theta: ArrayLike | None = None,
-    solver: str | Solver = "newton",
+    solver: str | Solver | None = None,
     projection: str = "auto",
     *,
     claims: str | Sequence[str] = (),
@@ -209,7 +216,7 @@ def certify(
 ) -> Certificate:
     """Judge how good an approximate Q-function is, and whether the theory's bounds hold for it.
 
-    Let Q = features @ theta, let e be its distance to the soft optimum Q* in the problem's norm, and let E be
+    Let e be the distance of Q = `problem.q(theta)` to the soft optimum Q* in the problem's norm, and let E be
     the least distance of any theta, which the best approximation Qbar attains. Four statements are checked:
 
         Theorem 10      e <= C E
@@ -232,10 +239,10 @@ def certify(
         The model, the features, the temperature and the norm, as in `Problem(mdp, features)`.
     theta : array_like, optional
         The coefficients to judge. None lets `solver` find them.
-    solver : str or callable, default "newton"
+    solver : str or callable, optional
         The method of `minimize_residual`: "newton", "lbfgs", "gradient", "cvxpy" or "global". At p = 1 and
-        inf, "newton" hands over to "cvxpy" up to 2,000 pairs. Your own solver is a function
-        `solver(problem, rng)` that returns theta.
+        inf, "newton" hands over to "cvxpy" up to 2,000 pairs. None is "newton", or "cvxpy" under constraints.
+        Your own solver is a function `solver(problem, rng)` that returns theta.
     projection : str, default "auto"
         The method of `project` for the best approximation: "auto", "cvxpy" or "newton".
     claims : str or sequence of str, optional
@@ -277,7 +284,7 @@ def certify(
         raise InputError(f"no built-in solver runs here, so {', '.join(options)} cannot be used")
     parsed = parse_claims(claims)
     solver = solver if callable(solver) else minimizer_for(problem, solver)
-    theta = None if theta is None else problem.as_theta("theta", theta)
+    theta = None if theta is None else as_member(problem, theta)
     truth = truth or GroundTruth.of(problem, projection)
     if theta is not None:
         return assess(truth, theta, parsed)

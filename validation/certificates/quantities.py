@@ -12,7 +12,7 @@ from lpmdp._bellman.precise_backups import advantages
 from lpmdp._numerics.intervals import Interval
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp._numerics.span import Span
-from lpmdp._numerics.twofold import Twofold, precise_product
+from lpmdp._numerics.twofold import Twofold
 from lpmdp.solvers.planning.losses import Losses, enclosed_losses
 from lpmdp.solvers.projection.on_span import SpanProjector
 from lpmdp.typing import Array
@@ -124,12 +124,12 @@ class Quantities:
 
     @cached_property
     def zero_ratio(self) -> Quantity | None:
-        return self._over_best(self._norm(self.truth.optimum.q))
+        return self._over_best(self._norm(self.truth.optimum.q - self.problem.q(0 * self.theta)))
 
     @cached_property
     def advantages(self) -> Array:
         """Q less its largest entry in each state, which fixes both policies however large Q is."""
-        return advantages(self.problem.mdp, precise_product(self.problem.features, self.theta))
+        return advantages(self.problem.mdp, self.problem.precise_q(self.theta))
 
     def _policy(self, temperature: float) -> Array:
         return values_and_policy(self.problem.mdp, self.advantages, temperature)[1]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lpmdp import bounds
+from lpmdp.problem import Problem
 from lpmdp.solvers.residual.minimize import Minimum
 from lpmdp.solvers.residual.minimizers import MINIMIZERS
 from lpmdp.validation.output.display import Heading, Part, Table, side
@@ -32,6 +33,18 @@ def premise_advice(minimum: Minimum | None, is_given: bool) -> str:
     return "the residual bound still applies"
 
 
+def weight_notes(problem: Problem) -> Iterator[str]:
+    """A large p takes the p-th root of the weights, and so all but removes them."""
+    given, felt = (float(x.max() / x.min()) for x in (problem.weights, problem.scale))
+    if given >= 2 and felt <= min(1.5, given**0.1):
+        effect = (
+            "play no part"
+            if felt == 1
+            else f"hardly matter, since they scale an error by {felt - 1:.1%} at most"
+        )
+        yield f"At p = {problem.p:g} the weights {effect}. A small p, such as 2, lets them steer the fit."
+
+
 def _notes(certificates: Sequence[Any]) -> Iterator[str]:
     first = certificates[0]
     problem = first.problem
@@ -39,10 +52,15 @@ def _notes(certificates: Sequence[Any]) -> Iterator[str]:
     if first.threshold > 1.05 * uniform:
         skew = f"The weights differ by a factor of {problem.weights.max() / problem.weights.min():.3g}"
         yield f"{skew}, which pushes the threshold on p up from {uniform:.4g} to {first.threshold:.4g}."
+    yield from weight_notes(problem)
     if not problem.span.is_complete:
         yield f"The {problem.n_features} features are nearly dependent."
     elif first.best.rank < problem.n_features:
         yield f"The {problem.n_features} features have rank {first.best.rank}."
+    optimum = first.truth.optimum
+    random = float(problem.mdp.start @ optimum.random_losses)
+    if random > 0 and any(certificate.start_loss >= random for certificate in certificates):
+        yield f"A uniformly random policy loses {random:.7g} from the start. A useful fit loses less."
     if first.zero_ratio <= first.refined_constant:
         yield "Theta = 0 meets the refined bound too, so here it says little about the solver."
     for minimum in filter(None, (certificate.minimum for certificate in certificates)):

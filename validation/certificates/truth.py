@@ -21,11 +21,13 @@ from lpmdp._numerics.duality import duality_gap
 from lpmdp._numerics.intervals import Interval
 from lpmdp._numerics.matrices import EPS, product_sizes, spread_out, sup
 from lpmdp._numerics.span import Span
-from lpmdp._numerics.twofold import Twofold, precise_product
+from lpmdp._numerics.twofold import Twofold
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
+from lpmdp.solvers.planning.losses import state_losses
 from lpmdp.solvers.planning.optimum import Solution, solve
 from lpmdp.solvers.projection.on_span import Projection, SpanProjector
+from lpmdp.solvers.projection.projector import projector_for
 from lpmdp.typing import Array
 
 
@@ -63,6 +65,11 @@ class Optimum:
     def hard(self) -> Solution:
         """The ordinary optimum, against which policies are judged."""
         return solve(self.mdp) if self.temperature else self.soft
+
+    @cached_property
+    def random_losses(self) -> Array:
+        """What the uniformly random policy loses in each state. A fit is of no use unless it loses less."""
+        return state_losses(self.hard, "uniform")
 
     @cached_property
     def q(self) -> Twofold:
@@ -112,9 +119,16 @@ class GroundTruth:
         optimum = optimum or Optimum(problem.mdp, problem.temperature)
         if problem.mdp.n_pairs > 100_000:
             _ = optimum.hard.shortfalls  # now, so that its memory is free before the basis takes its own
-        target, span = optimum.q.taken_as_exact(), problem.span
-        best = SpanProjector(span, problem.p, projection).fit_precisely(target)
-        if span.is_complete and _dropped_share(problem, best.theta) > 1e-8 * best.distance:
+        target = optimum.q if problem.offset is None else optimum.q - problem.offset
+        target, span = target.taken_as_exact(), problem.span
+        best = projector_for(span, problem.p, projection, problem.constraints, problem.offset).fit_precisely(
+            target
+        )
+        if (
+            span.is_complete
+            and not problem.constraints
+            and _dropped_share(problem, best.theta) > 1e-8 * best.distance
+        ):
             kept = SpanProjector(Span(problem.features[:, span.kept], span.scale), problem.p, projection)
             best = kept.fit_precisely(target)
             theta, correction = (
@@ -130,7 +144,7 @@ class GroundTruth:
 
     def misfit(self, theta: Twofold | Array) -> Misfit:
         """The error and the residual of a coefficient vector."""
-        problem, q = self.problem, precise_product(self.problem.features, theta)
+        problem, q = self.problem, self.problem.precise_q(theta)
         return Misfit(q - self.optimum.q, precise_residual(problem.mdp, q, problem.temperature))
 
     def known(self, figure: float, vector: Twofold) -> float:
@@ -147,6 +161,9 @@ class GroundTruth:
     def best_error(self) -> Interval:
         """E_p, the least error of any theta."""
         problem, error = self.problem, self.best_misfit.error
+        if problem.constraints:
+            low = self.best.lower_bound * (1 - 64 * EPS) - problem.norm(error.radius)
+            return Interval(0.0 if self.is_representable else max(low, 0.0), problem.norm_range(error).high)
         # Moving the target within the span changes no distance, so the dual is applied to the error itself.
         gap = duality_gap(problem.span, error.high, np.zeros(problem.n_features), self.best.dual, problem.p)
         low = (

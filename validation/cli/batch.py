@@ -26,7 +26,9 @@ def report(folder: FolderArgument) -> None:
 
 
 def batch(
-    study: Annotated[str, Argument(help="A TOML file, or a shipped study: quick, broad or samples.")],
+    study: Annotated[
+        str, Argument(help="A TOML file, or a shipped study: quick, broad, control or samples.")
+    ],
     out: Annotated[Path, Option(help="The folder for the results. The same command resumes there.")],
     workers: options.WorkersOption = None,
     scheduler: Annotated[

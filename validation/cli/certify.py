@@ -33,6 +33,7 @@ def certify(
     model: options.ModelArgument = "six-state",
     discount: options.DiscountOption = None,
     features: options.FeaturesOption = None,
+    lookahead: options.LookaheadOption = False,
     weights: options.WeightsOption = "uniform",
     temperature: options.TemperatureOption = None,
     p: Annotated[
@@ -90,7 +91,7 @@ def certify(
     claims, functions = [one.text for one in parse_claims(claim)], load_functions(files)
     named = [options.named_solver(name, functions) for name in ",".join(solver).split(",")] if solver else []
     stated = options.ProblemOptions(
-        model, discount, layout, outcome, features, weights, temperature, seed, functions
+        model, discount, layout, outcome, features, weights, temperature, seed, lookahead, functions
     )
     stated.check_output(save, theta, *files or ())
     problems = stated.problems(p)

@@ -66,6 +66,7 @@ def project(
     ] = None,
     target: Annotated[Path | None, Option(help="Project this vector (.npy or .csv) instead of Q*.")] = None,
     features: options.FeaturesOption = None,
+    lookahead: options.LookaheadOption = False,
     weights: options.WeightsOption = "uniform",
     p: options.ExponentOption = "auto",
     method: Annotated[str, Option(help="The method: auto, cvxpy or newton.")] = "auto",
@@ -88,8 +89,8 @@ def project(
     with output.working("projecting"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         if model is None and target is not None:
-            if features is None or p == "auto" or "," in p:
-                raise InputError("without a model, give --features FILE and one --p NUMBER")
+            if features is None or p == "auto" or "," in p or lookahead:
+                raise InputError("without a model, give --features FILE, one --p NUMBER and no --lookahead")
             exponent = as_exponent(parse_exponents(p)[0])
             masses = None if weights == "uniform" else loading.load_weights(weights)
             vector, columns = loading.load_vector(target), loading.load_features(features)
@@ -97,13 +98,14 @@ def project(
         else:
             spec = model or "six-state"
             stated = options.ProblemOptions(
-                spec, discount, layout, outcome, features, weights, temperature, seed
+                spec, discount, layout, outcome, features, weights, temperature, seed, lookahead
             )
             problem = stated.problem(p)
             if target is None:
                 vector = solvers.solve(problem.mdp, problem.temperature).q
             else:
                 vector = loading.load_vector(target, problem.mdp)
+            vector = vector - problem.q([0] * problem.n_features)
             exponent, result = (
                 problem.p,
                 solvers.project(vector, problem.features, problem.p, problem.weights, method),

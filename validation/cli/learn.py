@@ -22,7 +22,7 @@ _bound_option = partial(Option, rich_help_panel="The bounds")
 
 _MODEL = "A model, as for `lpmdp solve`, or a log: a table of state, action, reward and next_state."
 _METHODS = (
-    "model-based, linear-model, fqi, dqn, sampled-loss, q-learning or soft-pi; "
+    "model-based, linear-model, fqi, dqn, lspi, sampled-loss, q-learning or soft-pi; "
     "or, to evaluate a policy, fqe, td or monte-carlo."
 )
 _POLICY = "Evaluate this policy: uniform, optimal, or a table of state, action and perhaps probability."

@@ -19,7 +19,9 @@ ModelArgument = Annotated[
     str,
     Argument(
         help="A model file, gym:ID, or an example: six-state, garnet:STATES,ACTIONS,BRANCHING, "
-        "grid:SIZE, chain:STATES, river-swim:STATES, forest:STATES, nearly-tight, baird, tsitsiklis-van-roy."
+        "grid:SIZE, chain:STATES, river-swim:STATES, forest:STATES, controlled-queue:STATES, "
+        "two-queues:SIZE, inventory:STATES,ACTIONS, mountain-car:SIZE, "
+        "nearly-tight, baird, tsitsiklis-van-roy."
     ),
 ]
 DiscountOption = Annotated[
@@ -42,8 +44,17 @@ FeaturesOption = Annotated[
     str | None,
     problem_option(
         help="A file, gaussian:N or uniform:N (add ',constant' for a column of ones), aggregation:GROUPS, "
-        "polynomial:DEGREE, radial:CENTRES, fourier:ORDER, laplacian:N or tabular. "
+        "polynomial:DEGREE, radial:CENTRES, fourier:ORDER, tiles:PER_AXIS,TILINGS, "
+        "laplacian:N or tabular. "
         "By default the example's own features, or gaussian:8,constant."
+    ),
+]
+LookaheadOption = Annotated[
+    bool,
+    problem_option(
+        "--lookahead",
+        help="Fit the values V of the states with the features, and take Q = R + discount * P V. "
+        "Without it, each action has its own copy of the features.",
     ),
 ]
 WeightsOption = Annotated[
@@ -107,6 +118,7 @@ class ProblemOptions(NamedTuple):
     weights: str
     temperature: float | None
     seed: int
+    lookahead: bool
     functions: Mapping[str, Callable[..., Any]] = {}
 
     def check_output(self, path: Path | None, *inputs: Path | None) -> None:
@@ -118,7 +130,6 @@ class ProblemOptions(NamedTuple):
 
     def problems(self, p: str) -> "list[Problem]":
         """One problem for each norm in a list such as "2,80,auto"."""
-        from lpmdp.problem import Problem
         from lpmdp.validation import catalog
         from lpmdp.validation.user_code.files import find_function
 
@@ -126,10 +137,10 @@ class ProblemOptions(NamedTuple):
         model = find_function(self.model, self.functions, catalog.MODELS) or self.model
         built = catalog.build_model(model, self.discount, self.seed, self.layout, self.outcome)
         builder = find_function(self.features, self.functions, catalog.FEATURES) or self.features
-        features = catalog.build_features(builder, built, self.seed)
+        features = catalog.build_features(builder, built, self.seed, self.lookahead)
         weights = catalog.build_weights(self.weights, built.mdp, self.seed)
         temperature = built.temperature if self.temperature is None else self.temperature
-        first = Problem(built.mdp, features, temperature, exponents[0], weights)
+        first = catalog.problem_class(self.lookahead)(built.mdp, features, temperature, exponents[0], weights)
         return [first, *(first.replace(p=exponent) for exponent in exponents[1:])]
 
     def problem(self, p: str) -> "Problem":

@@ -24,6 +24,7 @@ def pvi(
     model: options.ModelArgument = "six-state",
     discount: options.DiscountOption = None,
     features: options.FeaturesOption = None,
+    lookahead: options.LookaheadOption = False,
     weights: options.WeightsOption = "uniform",
     temperature: options.TemperatureOption = None,
     p: options.ExponentOption = "auto",
@@ -42,7 +43,6 @@ def pvi(
     import numpy as np
 
     from lpmdp import solvers
-    from lpmdp._numerics.twofold import precise_product
     from lpmdp.io import loading
     from lpmdp.validation.certificates.truth import Optimum
     from lpmdp.validation.output.display import Heading, Table
@@ -51,7 +51,9 @@ def pvi(
         from lpmdp.validation.output import plotting
 
         plotting.check_picture_path(plot)
-    stated = options.ProblemOptions(model, discount, layout, outcome, features, weights, temperature, seed)
+    stated = options.ProblemOptions(
+        model, discount, layout, outcome, features, weights, temperature, seed, lookahead
+    )
     stated.check_output(plot, theta0)
     problem = stated.problem(p)
     at_rest = problem.residual(np.zeros(problem.n_features)) == 0
@@ -72,7 +74,7 @@ def pvi(
         signal.signal(signal.SIGINT, previous)
     history, error = (
         run.history,
-        (precise_product(problem.features, run.theta) - Optimum(problem.mdp, problem.temperature).q).high,
+        (problem.precise_q(run.theta) - Optimum(problem.mdp, problem.temperature).q).high,
     )
     figures: dict[str, Any] = {
         "iterations": run.iterations,
@@ -103,6 +105,7 @@ def compare(
     model: options.ModelArgument = "six-state",
     discount: options.DiscountOption = None,
     features: options.FeaturesOption = None,
+    lookahead: options.LookaheadOption = False,
     weights: options.WeightsOption = "uniform",
     temperature: options.TemperatureOption = None,
     p: options.ExponentOption = "auto",
@@ -116,7 +119,7 @@ def compare(
     outcome: options.OutcomeOption = None,
     json: options.JsonOption = False,
 ) -> None:
-    """Compare the best approximation, residual minimisation, PVI and the approximate LP."""
+    """Compare the best approximation, residual minimisation, PVI, the approximate LP and LSPI."""
     from lpmdp.validation import comparison
     from lpmdp.validation.user_code.files import load_functions
 
@@ -125,7 +128,7 @@ def compare(
         [options.named_solver(name, functions) for name in ",".join(solver).split(",")] if solver else []
     )
     stated = options.ProblemOptions(
-        model, discount, layout, outcome, features, weights, temperature, seed, functions
+        model, discount, layout, outcome, features, weights, temperature, seed, lookahead, functions
     )
     problem = stated.problem(p)
     rows: list[comparison.MethodResult] = []
@@ -142,7 +145,7 @@ def compare(
         if rows:
             output.print_result(result or comparison.Comparison(problem, tuple(rows), ()), json)
     output.exit_if_violated(result.checks)
-    if any(row.failure for row in rows):
+    if any(row.status == "failed" for row in rows):
         raise Exit(output.NUMERICAL_FAILURE)
 
 

@@ -35,6 +35,7 @@ def search(
     states: Annotated[int, _space_option(help="The most states.")] = 8,
     actions: Annotated[int, _space_option(help="The most actions.")] = 2,
     features: Annotated[str, _space_option(help=_FEATURES)] = "2",
+    lookahead: options.LookaheadOption = False,
     also: Annotated[
         str, _space_option(help="Search these too: weights, temperature, or both with a comma.")
     ] = "",
@@ -86,6 +87,7 @@ def search(
             weights=None if weights == "uniform" else weights,
             solver=options.named_solver(solver, functions),
             model=source,
+            lookahead=lookahead,
             also=also,
             keep_rewards=keep_rewards,
             budget=budget,

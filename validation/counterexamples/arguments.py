@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lpmdp._alignment import pair_features, pair_weights
+from lpmdp._alignment import pair_features, pair_weights, state_rows
 from lpmdp._arguments.checks import as_choice, as_count, as_discount, as_exponent, as_temperature, require
 from lpmdp._arguments.limits import check_size
 from lpmdp.errors import InputError
@@ -29,10 +30,14 @@ def _model(model: Any, discount: float | None) -> Any:
     return spec if catalog.takes(spec, catalog.MODELS, "seed") else built
 
 
-def _fixed(kind: str, given: Any, model: Any) -> Any:
+def _fixed(kind: str, given: Any, model: Any, lookahead: bool = False) -> Any:
     """Features or weights that are not searched. For a fixed model they are built once if they can be."""
     builders: dict[str, Any] = {
-        "features": (catalog.FEATURES, catalog.build_features, pair_features),
+        "features": (
+            catalog.FEATURES,
+            partial(catalog.build_features, on_states=lookahead),
+            state_rows if lookahead else pair_features,
+        ),
         "weights": (catalog.WEIGHTS, catalog.build_weights, pair_weights),
     }
     table, build, check = builders[kind]
@@ -58,6 +63,7 @@ def search_space(
     model: Any,
     also: str | Collection[str],
     keep_rewards: bool,
+    lookahead: bool = False,
 ) -> SearchSpace:
     """See `search`."""
     parsed, (states, actions, features) = parse_claim(claim), sizes
@@ -76,7 +82,7 @@ def search_space(
     varied |= {part for part, is_varied in parts.items() if is_varied}
     limits = Sizes(*map(as_count, Sizes._fields, (states, actions, features if is_count else 1)))
     features, weights = (
-        None if is_count else _fixed("features", features, model),
+        None if is_count else _fixed("features", features, model, lookahead),
         _fixed("weights", weights, model),
     )
     if not varied and not any(callable(part) or isinstance(part, str) for part in (model, features, weights)):
@@ -98,4 +104,5 @@ def search_space(
         features,
         solver if callable(solver) else as_choice("solver", solver, MINIMIZERS),
         frozenset(varied),
+        bool(lookahead),
     )

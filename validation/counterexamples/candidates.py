@@ -19,7 +19,7 @@ def _moves(space: SearchSpace, limits: Sizes, rng: np.random.Generator) -> Array
     """Deterministic moves, from "all to one state" to any map. Tight instances are seldom diffuse."""
     least_actions = min(2 if space.claim.names & set(LOSSES) else 1, limits.actions)
     actions = int(rng.integers(least_actions, limits.actions + 1))
-    least = min(1 if actions > 1 else 2, limits.states)
+    least = min(1 if actions > 1 and not space.lookahead else 2, limits.states)
     states = min(int(least * (1.5 * (limits.states + 1) / least) ** rng.random()), limits.states)
     popularity = rng.dirichlet(np.full(states, rng.choice([0.05, 0.3, 3])))
     return np.eye(states)[rng.choice(states, (states, actions), p=popularity)]
@@ -48,21 +48,25 @@ def draw(space: SearchSpace, limits: Sizes, rng: np.random.Generator) -> Candida
             levels -= mdp.discount * (mdp.kernel @ np.maximum.reduceat(levels, mdp.first_pairs[:-1]))
         mdp = with_rewards(mdp, levels)
     if "features" in space.varied:
-        most = max(1, min(limits.features, mdp.n_pairs - 1))
-        features = rng.standard_normal((mdp.n_pairs, rng.integers(most) + 1))
+        most = max(1, min(limits.features, space.feature_rows(mdp) - 1))
+        features = rng.standard_normal((space.feature_rows(mdp), rng.integers(most) + 1))
         if rng.random() < 0.75:  # the residual hardly sees a constant, so errors can hide in one
             features[:, 0] = 1 + rng.choice([0.03, 0.1, 0.3]) * features[:, 0]
     weights = 10 ** (-2 * rng.random() * rng.random(mdp.n_pairs)) if "weights" in space.varied else None
     return Candidate(mdp, features, temperature, weights, int(rng.integers(2**31)))
 
 
-def _rearranged(candidate: Candidate, states: Indices, actions: Indices, moves: Array) -> Candidate:
+def _rearranged(
+    space: SearchSpace, candidate: Candidate, states: Indices, actions: Indices, moves: Array
+) -> Candidate:
     """The candidate on these of its states, and in each on these of its actions, with new moves."""
     mdp = candidate.mdp
     pairs = (states[:, None] * mdp.n_actions + actions).ravel()
     return candidate._replace(
         mdp=small_model(moves, mdp.rewards[pairs], mdp.discount),
-        features=None if candidate.features is None else candidate.features[pairs],
+        features=None
+        if candidate.features is None
+        else candidate.features[states if space.lookahead else pairs],
         weights=None if candidate.weights is None else candidate.weights[pairs],
     )
 
@@ -72,16 +76,16 @@ def with_moves(candidate: Candidate, moves: Array) -> Candidate:
     return candidate._replace(mdp=small_model(moves, candidate.mdp.rewards, candidate.mdp.discount))
 
 
-def _merged(candidate: Candidate, state: int, into: int) -> Candidate:
+def _merged(space: SearchSpace, candidate: Candidate, state: int, into: int) -> Candidate:
     moves, kept = candidate.moves().copy(), np.delete(np.arange(candidate.mdp.n_states), state)
     moves[:, :, into] += moves[:, :, state]
-    return _rearranged(candidate, kept, np.arange(candidate.mdp.n_actions), moves[kept][:, :, kept])
+    return _rearranged(space, candidate, kept, np.arange(candidate.mdp.n_actions), moves[kept][:, :, kept])
 
 
-def _without_actions(candidate: Candidate, dropped: Indices) -> Candidate:
+def _without_actions(space: SearchSpace, candidate: Candidate, dropped: Indices) -> Candidate:
     states, order = np.arange(candidate.mdp.n_states), np.arange(candidate.mdp.n_actions - 1)
     kept = order + (order >= dropped[:, None])
-    return _rearranged(candidate, states, kept, candidate.moves()[states[:, None], kept])
+    return _rearranged(space, candidate, states, kept, candidate.moves()[states[:, None], kept])
 
 
 def smaller(
@@ -95,10 +99,10 @@ def smaller(
         )
     elif size == "states" and "transitions" in space.varied:
         ways = list(itertools.permutations(range(states), 2))
-        yield from (_merged(candidate, *ways[index]) for index in rng.permutation(len(ways))[:60])
+        yield from (_merged(space, candidate, *ways[index]) for index in rng.permutation(len(ways))[:60])
     elif size == "actions" and "transitions" in space.varied and actions > 1:
         ways_to_drop = np.unique(rng.integers(actions, size=(min(4 * actions**states, 60), states)), axis=0)
-        yield from (_without_actions(candidate, dropped) for dropped in ways_to_drop)
+        yield from (_without_actions(space, candidate, dropped) for dropped in ways_to_drop)
 
 
 def mutate(space: SearchSpace, candidate: Candidate, limits: Sizes, rng: np.random.Generator) -> Candidate:
@@ -107,10 +111,10 @@ def mutate(space: SearchSpace, candidate: Candidate, limits: Sizes, rng: np.rand
     if (
         change == 0
         and candidate.features is not None
-        and count < min(limits.features, candidate.mdp.n_pairs - 1)
+        and count < min(limits.features, len(candidate.features) - 1)
     ):
         return candidate._replace(
-            features=np.c_[candidate.features, rng.standard_normal(candidate.mdp.n_pairs)]
+            features=np.c_[candidate.features, rng.standard_normal(len(candidate.features))]
         )
     if change == 1 and (options := list(smaller(space, candidate, rng.choice(Sizes._fields), rng))):
         return options[rng.integers(len(options))]
@@ -120,10 +124,12 @@ def mutate(space: SearchSpace, candidate: Candidate, limits: Sizes, rng: np.rand
     if change in (2, 3, 4) and states < limits.states:  # twins of a state, to which nothing leads
         twins = math.ceil((limits.states - states) * rng.random() ** 2)
         rows = np.append(every_state, np.full(twins, rng.integers(states)))
-        return _rearranged(candidate, rows, every_action, np.pad(moves[rows], ((0, 0), (0, 0), (0, twins))))
+        return _rearranged(
+            space, candidate, rows, every_action, np.pad(moves[rows], ((0, 0), (0, 0), (0, twins)))
+        )
     if change == 5 and actions < limits.actions:
         columns = np.append(every_action, rng.integers(actions))
-        return _rearranged(candidate, every_state, columns, moves[:, columns])
+        return _rearranged(space, candidate, every_state, columns, moves[:, columns])
     if change == 6:
         moves[rng.integers(states), rng.integers(actions)] = np.eye(states)[rng.integers(states)]
         return with_moves(candidate, moves)

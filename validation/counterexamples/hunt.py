@@ -114,6 +114,7 @@ def search(
     states: int = 8,
     actions: int = 2,
     features: int | str | MatrixLike | FeatureBuilder = 2,
+    lookahead: bool = False,
     weights: str | ArrayLike | None = None,
     solver: str | Solver = "newton",
     model: MDP | str | Family | None = None,
@@ -148,6 +149,8 @@ def search(
     features : int or str or array_like or callable, default 2
         The most features. Anything else holds the features fixed: a kind such as "fourier:2", your own
         function `features(mdp, rng)`, or a matrix for a given `model`.
+    lookahead : bool, default False
+        Whether the features are those of the states, as in `Problem.on_states`.
     weights : str or array_like, optional
         A kind of weights, such as "stationary:uniform,0.1", or weights for a given `model`. None is uniform.
     solver : str or callable, default "newton"
@@ -185,7 +188,9 @@ def search(
     ('violated', True)
     """
     sizes = states, actions, features
-    space = search_space(claim, discount, p, temperature, sizes, weights, solver, model, also, keep_rewards)
+    space = search_space(
+        claim, discount, p, temperature, sizes, weights, solver, model, also, keep_rewards, lookahead
+    )
     budget, hunt, interrupted = (
         as_count("budget", budget),
         _Hunt(space, seed, as_workers(workers), progress),

@@ -9,6 +9,7 @@ import numpy as np
 from lpmdp._arguments.limits import check_size
 from lpmdp._numerics.matrices import dense
 from lpmdp.mdp import MDP
+from lpmdp.problem import Problem
 from lpmdp.solvers.residual.minimizers import DEFAULT
 from lpmdp.typing import Array
 from lpmdp.validation.counterexamples.confirmation import Judged
@@ -37,6 +38,10 @@ def _moves(mdp: MDP) -> tuple[Any, str]:
     return table, "sas"
 
 
+def _features(problem: Problem) -> Array:
+    return dense(problem.features if problem.state_features is None else problem.state_features)
+
+
 def _weights(judged: Judged) -> Array | None:
     problem = judged.certificate.problem
     if problem.has_uniform_weights:
@@ -51,18 +56,19 @@ def as_code(judged: Judged) -> str:
     moves, layout = _moves(mdp)
     has_start = np.ptp(mdp.start) > 0
     values = {"moves": moves, "rewards": mdp.table(mdp.rewards), "start": mdp.start if has_start else None}
-    values |= {"features": dense(problem.features), "weights": weights}
+    values |= {"features": _features(problem), "weights": weights}
     values["theta"] = None if judged.solver else certificate.theta
     source = {None: "theta, ", DEFAULT: ""}.get(judged.solver, f'solver="{judged.solver}", ')
     p = _short(problem.p) if problem.p < np.inf else '"inf"'
     norm, start = f"p={p}" + ", weights=weights" * (weights is not None), ", start=start" * bool(has_start)
+    build = "Problem" if problem.state_features is None else "Problem.on_states"
     lines = [
         "from lpmdp import MDP, Problem",
         "from lpmdp.validation import certify",
         "",
         *(_assignment(name, value) for name, value in values.items() if value is not None),
         f'mdp = MDP(moves, rewards, discount={mdp.discount}, layout="{layout}"{start})',
-        f"problem = Problem(mdp, features, temperature={_short(problem.temperature)}, {norm})",
+        f"problem = {build}(mdp, features, temperature={_short(problem.temperature)}, {norm})",
         f'certificate = certify(problem, {source}claims=["{certificate.claims[0].statement}"])',
         "print(certificate)",
     ]
@@ -85,15 +91,18 @@ def as_latex(judged: Judged) -> str:
     """A table with a line for each pair: the data, then Q* and the fitted Q to four digits."""
     certificate, weights = judged.certificate, _weights(judged)
     problem, mdp = certificate.problem, certificate.problem.mdp
-    given = {"$R$": mdp.rewards} | {rf"$\phi_{{{j}}}$": x for j, x in enumerate(dense(problem.features).T, 1)}
+    letter, rows = ("phi", slice(None)) if problem.state_features is None else ("psi", mdp.pair_states)
+    given = {"$R$": mdp.rewards} | {
+        f"$\\{letter}_{{{j}}}$": x for j, x in enumerate(_features(problem)[rows].T, 1)
+    }
     given |= {} if weights is None else {"$w$": weights}
-    found = {"$Q^*$": certificate.truth.q, r"$Q_\theta$": problem.features @ certificate.theta}
+    found = {"$Q^*$": certificate.truth.q, r"$Q_\theta$": problem.q(certificate.theta)}
     columns = {"$s$": mdp.pair_states, "$a$": mdp.pair_actions}
     cells = {name: list(map(str, column)) for name, column in columns.items()}
     cells["$s'$"] = [_successors(mdp, pair) for pair in range(mdp.n_pairs)]
     cells |= {name: list(map(_number, column)) for name, column in given.items()}
     cells |= {name: [_number(x, 4) for x in column.round(12)] for name, column in found.items()}
-    header, *rows = (" & ".join(line) + r" \\" for line in (list(cells), *zip(*cells.values(), strict=True)))
+    header, *lines = (" & ".join(line) + r" \\" for line in (list(cells), *zip(*cells.values(), strict=True)))
     begin = rf"\begin{{tabular}}{{{'r' * len(cells)}}}"
     title = f"% {certificate.claims[0].statement}\n% {problem.describe()}"
-    return "\n".join([title, begin, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"])
+    return "\n".join([title, begin, r"\hline", header, r"\hline", *lines, r"\hline", r"\end{tabular}"])

@@ -69,6 +69,11 @@ class SearchSpace:
     features: Any  # a matrix, a spec or a function; None if they are searched
     solver: str | Solver
     varied: frozenset[str]
+    lookahead: bool
+
+    def feature_rows(self, mdp: MDP) -> int:
+        """The number of rows that features have."""
+        return mdp.n_states if self.lookahead else mdp.n_pairs
 
     def problem(self, candidate: Candidate) -> Problem:
         """The problem that a candidate stands for."""
@@ -76,9 +81,11 @@ class SearchSpace:
         if features is None:
             is_built = isinstance(self.features, str) or callable(self.features)
             features = (
-                catalog.build_features(self.features, mdp, candidate.seed) if is_built else self.features
+                catalog.build_features(self.features, mdp, candidate.seed, self.lookahead)
+                if is_built
+                else self.features
             )
         if weights is None:
             is_built = isinstance(self.weights, str)
             weights = catalog.build_weights(self.weights, mdp, candidate.seed) if is_built else self.weights
-        return Problem(mdp, features, candidate.temperature, self.p, weights)
+        return catalog.problem_class(self.lookahead)(mdp, features, candidate.temperature, self.p, weights)

@@ -12,6 +12,7 @@ from lpmdp._numerics.matrices import EPS
 from lpmdp.mdp import MDP
 from lpmdp.sampling.samples import as_counts
 from lpmdp.solvers.learning.fitted import fitted_q_iteration
+from lpmdp.solvers.learning.lspi import least_squares_policy_iteration
 from lpmdp.solvers.learning.model_based import estimate_mdp
 from lpmdp.solvers.learning.monte_carlo import default_last_step, monte_carlo_evaluation, steps_to_forget
 from lpmdp.solvers.learning.replay import online_q_iteration
@@ -123,6 +124,15 @@ def _fit(task: LearningTask) -> Learned:
     if options.features is None and options.regressor is None and not options.temperature:
         checks += (trace.check_reused(estimate_mdp(task.data, task.discount, unvisited=options.unvisited)),)
     return Learned(found, checks)
+
+
+def _iterate_policies(task: LearningTask) -> Learned:
+    options, rounds = task.options, task.rounds(100)
+    return Learned(
+        least_squares_policy_iteration(
+            task.data, task.discount, options.features, temperature=options.temperature, max_iterations=rounds
+        )
+    )
 
 
 def _minimise(task: LearningTask) -> Learned:
@@ -237,6 +247,7 @@ LEARNERS = {
     "fqe": Learner(_fit, _TABLE | _CLASS | {"iterations"}, evaluates=True),
     "dqn": Learner(_replay, frozenset({"features", "regressor", "temperature", "iterations"}), "play"),
     "monte-carlo": Learner(_roll_out, _CLASS | {"policy"}, "play", evaluates=True),
+    "lspi": Learner(_iterate_policies, frozenset({"features", "temperature", "iterations"})),
     "sampled-loss": Learner(_minimise, _TABLE | {"features", "iterations"}),
     "q-learning": Learner(_update, _UPDATES, "tuples"),
     "td": Learner(_update, _UPDATES, "tuples", evaluates=True),

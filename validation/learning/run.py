@@ -77,6 +77,7 @@ def learn(
         fqi, fqe        features, regressor, p, policy, temperature, iterations, unvisited
         dqn             features, regressor, temperature, iterations
         monte-carlo     features, regressor, p, policy
+        lspi            features, temperature, iterations
         sampled-loss    features, policy, temperature, iterations, unvisited
         q-learning, td  policy, iterations, step_size, unvisited
         soft-pi         evaluator, iterations, step_size, and its evaluator's but policy and temperature
@@ -87,7 +88,8 @@ def learn(
         The true model, such as one from `lpmdp.examples`.
     method : str
         The method. These learn a policy: "model-based" (plan on the frequencies), "linear-model" (plan on a
-        linear model, which needs `features`), "fqi" (fitted Q-iteration), "dqn", "sampled-loss" (minimise the
+        linear model, which needs `features`), "fqi" (fitted Q-iteration), "dqn", "lspi" (least-squares policy
+        iteration), "sampled-loss" (minimise the
         sampled Bellman loss), "q-learning" and "soft-pi" (soft policy iteration). These evaluate `policy`:
         "fqe" (fitted evaluation), "td" and "monte-carlo". So does any other that uses `policy`, if one is
         given.

@@ -153,7 +153,16 @@ def gradient_formula(problem: Problem, theta: Array, direction: Array) -> Check:
         ]
     )
     # A coarse step can agree with the next by chance, so each is compared with all the finer ones.
-    noise = 16 * EPS * (size + sup(product_sizes(problem.features, theta)) + problem.temperature) / steps
+    noise = (
+        16
+        * EPS
+        * (
+            size
+            + sup(product_sizes(problem.features, theta) + np.abs(problem.q(0 * theta)))
+            + problem.temperature
+        )
+        / steps
+    )
     errors = [
         np.maximum(np.abs(slopes[k + 1 :] - slopes[k]) - noise[k + 1 :], 0).max() + noise[k + 1]
         for k in range(len(steps) - 1)
@@ -253,11 +262,12 @@ def check_paper(problem: Problem, certificate: Certificate | None = None, seed: 
     >>> {check.verdict for check in check_paper(examples.showcase(p=80)).checks}
     {'holds'}
     """
+    require("problem", problem, Problem).refuse_constraints("the checks of the paper's other statements")
     rng, certificate = as_generator(seed), certify(problem, seed=seed) if certificate is None else certificate
-    problems = require("problem", problem, Problem), require("certificate", certificate, Certificate).problem
+    problems = problem, require("certificate", certificate, Certificate).problem
     if len({(one.describe(), one.weights.tobytes(), one.mdp.rewards.tobytes()) for one in problems}) > 1:
         raise InputError("the certificate belongs to another problem")
-    q, optimum = problem.features @ certificate.theta, certificate.truth.q
+    q, optimum = problem.q(certificate.theta), certificate.truth.q
     lipschitz = lipschitz_constant(problem.mdp, problem.p, problem.weights, problem.temperature)
     expansion = find_expansion(problem, rng)
     size = sup(problem.mdp.rewards) + problem.temperature or 1.0

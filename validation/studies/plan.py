@@ -14,7 +14,8 @@ from lpmdp.validation import catalog
 from lpmdp.validation.learning.methods import LEARNERS
 from lpmdp.validation.studies.study_file import FeatureSection, ModelSection, ProblemSection, Study
 
-KINDS = ("certificate", "pvi", "programs", "paper", "learning")
+KINDS = ("certificate", "pvi", "programs", "lspi", "paper", "learning")
+_WITHOUT_P = ("programs", "lspi")
 _SIZES = ("states", "actions", "branching", "size", "slip", "fire")
 
 
@@ -33,6 +34,7 @@ class Instance(NamedTuple):
     number: int
     discount: float | None
     features: str | None
+    lookahead: bool
 
 
 class Job(NamedTuple):
@@ -48,6 +50,7 @@ class Job(NamedTuple):
     p: str | None = None
     solver: str | None = None
     samples: int | None = None
+    lookahead: bool = False
 
     @property
     def id(self) -> str:
@@ -57,11 +60,11 @@ class Job(NamedTuple):
     @property
     def shared(self) -> Instance:
         """What this job shares with the others of its task."""
-        return Instance(self.source, self.instance, self.discount, self.features)
+        return Instance(self.source, self.instance, self.discount, self.features, self.lookahead)
 
     def to_json(self) -> str:
-        """The job as the store keeps it."""
-        return json.dumps(self)
+        """The job as the store keeps it. Ids are made from this, so `lookahead` appears only if set."""
+        return json.dumps(self if self.lookahead else self[:-1])
 
     @classmethod
     def from_json(cls, text: str) -> "Job":
@@ -136,22 +139,29 @@ def _problem_jobs(base: Job, problem: ProblemSection) -> Iterator[Job]:
             for solver in problem.solver:
                 handled = p == "auto" or solver not in MINIMIZERS or MINIMIZERS[solver].handles(float(p))
                 yield job._replace(p=p, solver=solver if handled else DEFAULT)
-            yield from (job._replace(kind=kind, p=p) for kind in also if kind != "programs")
-        if "programs" in also:
-            yield job._replace(kind="programs")
+            yield from (job._replace(kind=kind, p=p) for kind in also if kind not in _WITHOUT_P)
+        yield from (job._replace(kind=kind) for kind in also if kind in _WITHOUT_P)
 
 
 def _first_instance(study: Study) -> Iterator[Job]:
-    features = _axis([spec for section in study.features or [] for spec in _feature_specs(section)])
+    features: list[tuple[str | None, bool]] = [
+        (spec, flag) for one in study.features or [] for spec in _feature_specs(one) for flag in one.lookahead
+    ] or [(None, False)]
     for section in study.mdp:
-        for source, discount, spec in itertools.product(_sources(section), _axis(section.discount), features):
-            base = Job("certificate", source, 0, discount, spec)
+        for source, discount, (spec, lookahead) in itertools.product(
+            _sources(section), _axis(section.discount), features
+        ):
+            base = Job("certificate", source, 0, discount, spec, lookahead=lookahead)
             if study.problem or not study.learning:
                 yield from _problem_jobs(base, study.problem or ProblemSection())
             if study.learning:
                 for method, samples in itertools.product(study.learning.method, study.learning.samples):
                     used = spec if "features" in LEARNERS[method].options else None
-                    yield base._replace(kind="learning", features=used, solver=method, samples=samples)
+                    if used and lookahead:
+                        raise InputError(
+                            f"features.lookahead needs the model, which the method {method} lacks"
+                        )
+                    yield Job("learning", source, 0, discount, used, solver=method, samples=samples)
 
 
 def _varies(study: Study, job: Job) -> bool:

@@ -55,11 +55,15 @@ class JobBuilder:
     def model(self, instance: Instance) -> catalog.CatalogModel:
         """The MDP, which is built once for all features, and for all instances of a fixed model."""
         is_random = self.study.is_random(instance.source.model, catalog.MODELS)
-        return self._model(instance._replace(number=instance.number * is_random, features=None))
+        return self._model(
+            instance._replace(number=instance.number * is_random, features=None, lookahead=False)
+        )
 
     def _build_features(self, instance: Instance) -> Any:
         spec = instance.features and self.study.resolve(instance.features)
-        return catalog.build_features(spec, self.model(instance), self._rng(instance, "features"))
+        return catalog.build_features(
+            spec, self.model(instance), self._rng(instance, "features"), instance.lookahead
+        )
 
     def problem(self, job: Job) -> Problem:
         """The job's problem."""
@@ -68,7 +72,9 @@ class JobBuilder:
             catalog.build_weights(spec, mdp, self._rng(job.shared, "weights")),
             catalog.parse_exponents(job.p or "2")[0],
         )
-        return Problem(mdp, self._features(job.shared), job.temperature or 0.0, p, weights)
+        return catalog.problem_class(job.lookahead)(
+            mdp, self._features(job.shared), job.temperature or 0.0, p, weights
+        )
 
     def _build_truth(self, job: Job) -> GroundTruth:
         problem = self.problem(job)
@@ -157,7 +163,8 @@ def _certificate_row(builder: JobBuilder, job: Job) -> Row:
         "violated": "violated" in (row[name] for name, _ in named),
         "seconds": time.perf_counter() - start,
     }
-    return row
+    optimum = certificate.truth.optimum
+    return row | {"random_start_loss": float(optimum.mdp.start @ optimum.random_losses)}
 
 
 def _pvi_row(builder: JobBuilder, job: Job) -> Row:
@@ -176,6 +183,13 @@ def _programs_row(builder: JobBuilder, job: Job) -> Row:
     result, check = measure_program(truth := builder.truth(job))
     checks = [check_exact_program(truth.optimum), *([check] if check else [])]
     return {"status": result.status} | result.figures() | _verdicts(checks)
+
+
+def _lspi_row(builder: JobBuilder, job: Job) -> Row:
+    from lpmdp.validation.comparison import measure_lspi
+
+    result = measure_lspi(builder.truth(job))
+    return {"status": result.status} | result.figures()
 
 
 def _paper_row(builder: JobBuilder, job: Job) -> Row:
@@ -203,6 +217,7 @@ _ROWS: dict[str, Callable[[JobBuilder, Job], Row]] = {
     "certificate": _certificate_row,
     "pvi": _pvi_row,
     "programs": _programs_row,
+    "lspi": _lspi_row,
     "paper": _paper_row,
     "learning": _learning_row,
 }
@@ -214,7 +229,8 @@ def blank_row(job: Job, failure: str | None = None) -> Row:
     if job.kind == "learning":
         row |= {"features": job.features, "method": job.solver, "samples": job.samples}
     else:
-        row |= {"features": job.features or "default", "temperature": job.temperature, "weights": job.weights}
+        row |= {"features": (job.features or "default") + " with lookahead" * job.lookahead}
+        row |= {"temperature": job.temperature, "weights": job.weights}
         row |= {"p_asked": job.p} | ({"solver": job.solver} if job.kind == "certificate" else {})
     return row | {"failure": failure, "violated": False}
 

@@ -25,8 +25,8 @@ def run_study(
     Parameters
     ----------
     study : str or Path or dict
-        A TOML file, the name of a shipped study ("quick", "broad" or "samples"), or a dictionary of the same
-        form. The manual lists the keys under "Studies".
+        A TOML file, the name of a shipped study ("quick", "broad", "control" or "samples"), or a dictionary
+        of the same form. The manual lists the keys under "Studies".
     out : str or Path
         The folder for the results. Rows that it already has are not computed again.
     workers : int, optional

@@ -96,8 +96,8 @@ def read_results(folder: str | Path, kind: str | None = None) -> pd.DataFrame:
     folder : str or Path
         The study's folder.
     kind : str, optional
-        "certificate", "pvi", "programs", "paper" or "learning". None gives the certificates, or the learning
-        rows of a study that has no others.
+        "certificate", "pvi", "programs", "lspi", "paper" or "learning". None gives the certificates, or the
+        learning rows of a study that has no others.
 
     Returns
     -------

@@ -39,7 +39,6 @@ _SCHEMA = f"""
     PRAGMA user_version = {VERSION};
     CREATE TABLE runs (started TEXT, study TEXT, files TEXT, libraries TEXT);
     CREATE TABLE jobs (id TEXT PRIMARY KEY, job TEXT) WITHOUT ROWID;
-    {"".join(f"CREATE TABLE {kind} (id TEXT PRIMARY KEY, failure, violated);" for kind in KINDS)}
     COMMIT;
 """
 
@@ -90,6 +89,9 @@ class Store:
         with self._lock, self.connection as connection:
             for job, row in rows:
                 connection.execute("INSERT INTO jobs VALUES (?, ?)", (job.id, job.to_json()))
+                connection.execute(
+                    f"CREATE TABLE IF NOT EXISTS {job.kind} (id TEXT PRIMARY KEY, failure, violated)"
+                )
                 known = {column[1] for column in connection.execute(f"PRAGMA table_info({job.kind})")}
                 for name in (name for name in row if name not in known):
                     connection.execute(f'ALTER TABLE {job.kind} ADD COLUMN "{name}"')
@@ -101,6 +103,8 @@ class Store:
         """The rows of one kind as a DataFrame, in an order that does not depend on how they were run."""
         import pandas as pd
 
+        if not self._query("SELECT 1 FROM sqlite_master WHERE name = ?", kind):
+            return pd.DataFrame(columns=["id", "violated", "failure"])
         rows = pd.read_sql_query(f"SELECT * FROM {kind}", self.connection)
         rows = rows.astype({name: "boolean" for name in _FLAGS if name in rows})
         rows = rows.sort_values([name for name in _ORDER if name in rows], ignore_index=True)
@@ -141,7 +145,7 @@ def _conflict(
         fields = (
             f"{name} {value}"
             for name, value in lost._asdict().items()
-            if value is not None and name not in ("kind", "source", "instance")
+            if value is not None and value is not False and name not in ("kind", "source", "instance")
         )
         return f"it has {lost.kind} rows for {lost.source.model}, {', '.join(fields)}"
     return None

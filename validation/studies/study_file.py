@@ -40,7 +40,7 @@ from lpmdp.validation.learning.methods import LEARNERS
 from lpmdp.validation.studies.functions import FunctionRecord, Functions, Gatherer
 from lpmdp.validation.user_code.calls import Function, named
 
-SHIPPED = ("quick", "broad", "samples")
+SHIPPED = ("quick", "broad", "control", "samples")
 _LARGEST_FILE = 1_000_000
 _T = TypeVar("_T")
 
@@ -129,6 +129,7 @@ class FeatureSection(_StudyTable):
     count: Axis[Whole] | None = None
     constant: Axis[bool] = [False]
     file: Axis[Text] | None = None
+    lookahead: Axis[bool] = [False]
 
 
 class ProblemSection(_StudyTable):
@@ -138,7 +139,7 @@ class ProblemSection(_StudyTable):
     weights: Axis[Text] = ["uniform"]
     p: Axis[Exponent] = ["auto"]
     solver: Axis[Annotated[str, _own_or_one_of(*MINIMIZERS)]] = ["newton"]
-    also: Axis[Annotated[Name, _one_of("pvi", "programs", "paper")]] | None = None
+    also: Axis[Annotated[Name, _one_of("pvi", "programs", "lspi", "paper")]] | None = None
     projection: Annotated[Name, _one_of(*PROJECTION_METHODS)] = "auto"
     starts: Count | None = None
     claims: Annotated[list[str], BeforeValidator(_as_claims)] = []

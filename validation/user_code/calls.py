@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lpmdp._alignment import pair_features
+from lpmdp._alignment import pair_features, state_rows
 from lpmdp._arguments.checks import as_generator, require
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
@@ -76,9 +76,19 @@ def _call(function: Function, role: str, checked: Callable[[Any], _T], *argument
         ) from None
 
 
+def as_member(problem: Problem, theta: Any) -> Array:
+    """A theta from outside, checked to belong to the problem's class."""
+    vector = problem.as_theta("theta", theta)
+    if problem.constraints:
+        from lpmdp.solvers.conic.feasible_set import FeasibleSet
+
+        FeasibleSet(problem.constraints, problem.span, problem.offset).check(vector, "theta")
+    return vector
+
+
 def run_solver(solver: Function, problem: Problem, seed: Seed) -> Array:
     """The theta of a user's solver, which is given the problem and nothing that was computed from Q*."""
-    return _call(solver, "solver", functools.partial(problem.as_theta, "theta"), problem, as_generator(seed))
+    return _call(solver, "solver", functools.partial(as_member, problem), problem, as_generator(seed))
 
 
 def run_family(family: Function, seed: Seed) -> MDP:
@@ -87,6 +97,7 @@ def run_family(family: Function, seed: Seed) -> MDP:
     return mdp
 
 
-def run_features(builder: Function, mdp: MDP, seed: Seed) -> Matrix:
+def run_features(builder: Function, mdp: MDP, seed: Seed, on_states: bool) -> Matrix:
     """The matrix of a user's feature builder."""
-    return _call(builder, "feature builder", functools.partial(pair_features, mdp), mdp, as_generator(seed))
+    check: Callable[..., Matrix] = state_rows if on_states else pair_features
+    return _call(builder, "feature builder", functools.partial(check, mdp), mdp, as_generator(seed))

@@ -72,9 +72,9 @@ def minimize(task: Task) -> Answer:
     """Run the method. It works on theta itself and not in conditioned coordinates, as the paper does."""
     coordinates, callback, steps = task.coordinates, task.callback, task.max_iterations
     function = replace(coordinates.function, basis=fastest_form(task.problem.features))
-    watch = callback and (lambda offset: callback(coordinates.theta_at_offset(offset)))
+    watch = callback and (lambda shift: callback(coordinates.theta_at_shift(shift)))
     runs = Multistart(function, task.problem.p, partial(gradient_descent, steps=steps), watch)
-    first = coordinates.offset_of(task.theta0)
+    first = coordinates.shift_of(task.theta0)
     if task.schedule:
         run = runs.direct(first, partial(scheduled_descent, steps=steps, schedule=task.schedule))
     elif task.is_local:
@@ -82,4 +82,4 @@ def minimize(task: Task) -> Answer:
     else:
         others = itertools.islice(task.starting_points(first_order_rule(task.problem.mdp)), 1, None)
         run = runs.best_of(itertools.chain([first], map(coordinates.span.theta_for, others)))
-    return Answer(coordinates.theta_at_offset(run.point.x), run.converged, run.history)
+    return Answer(coordinates.theta_at_shift(run.point.x), run.converged, run.history)

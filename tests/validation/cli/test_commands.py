@@ -87,7 +87,7 @@ def test_pvi_and_compare(lpmdp):
                 ).out
             )["methods"]
         )
-        == 6
+        == 9
     )
 
 

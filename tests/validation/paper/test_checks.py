@@ -100,8 +100,8 @@ def test_agreement_of_the_exact_program(monkeypatch):
 
 def test_comparison():
     result = compare(with_constant(24))
-    assert min(result.rows, key=lambda row: row.error).method == "best approximation"
-    assert min(result.rows, key=lambda row: row.residual).method == "PSBRM"
+    assert min(result.rows[:-1], key=lambda row: row.error).method == "best approximation"
+    assert min(result.rows[:-1], key=lambda row: row.residual).method == "PSBRM"
     assert compare(examples.showcase(), max_iterations=5)["approximate LP"].status == "infeasible"
 
 

@@ -105,7 +105,7 @@ def test_a_stopped_run_resumes(reference, tmp_path, command, stop, status):
 def test_a_full_disk_loses_nothing(reference, tmp_path, monkeypatch):
     def cramped(*arguments, connect=sqlite3.connect, **options):
         connection = connect(*arguments, **options)
-        connection.execute("PRAGMA max_page_count = 18")
+        connection.execute("PRAGMA max_page_count = 12")
         return connection
 
     with monkeypatch.context() as patch, pytest.raises(ValueError, match="free some space"):

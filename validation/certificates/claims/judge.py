@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from lpmdp import bounds
 from lpmdp._numerics.intervals import Interval
 from lpmdp._numerics.matrices import EPS
+from lpmdp._numerics.rank import NEARLY_DEPENDENT
 from lpmdp.problem import Problem
-from lpmdp.solvers.projection.on_span import NEARLY_DEPENDENT
 from lpmdp.validation.certificates.claims.arithmetic import apply
 from lpmdp.validation.certificates.claims.language import (
     ERRORS,

@@ -46,6 +46,7 @@ class Enclosures:
         self.weights = [weight / total for weight in file.weights]
         self.scale = [weight**self.root for weight in self.weights]
         self.features = [[(column, arb(value)) for column, value in row] for row in file.features.rows()]
+        self.offset = list(map(arb, file.offset or [0] * len(file.rewards)))
         self.transitions = []
         for row in file.transitions.rows():
             total = sum(arb(value) for _, value in row)
@@ -81,8 +82,9 @@ class Enclosures:
         return [reward + self.discount * v for reward, v in zip(self.file.rewards, ahead, strict=True)]
 
     def q(self, theta: list[Any]) -> list[Ball]:
-        """features @ theta."""
-        return [sum((value * theta[column] for column, value in row), arb(0)) for row in self.features]
+        """offset + features @ theta."""
+        rows = zip(self.features, self.offset, strict=True)
+        return [sum((value * theta[column] for column, value in row), fixed) for row, fixed in rows]
 
     def weighted_norm(self, vector: Iterable[Ball]) -> Ball:
         """The problem's norm."""

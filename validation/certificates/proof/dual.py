@@ -110,7 +110,9 @@ class SpanFacts:
         """Project both u and the best fit on these columns of A = diag(w^(1/p)) Phi."""
         scale, width = self.exact.scale, len(group.kept)
         scaled = [[(j, scale[i] * x) for j, x in row] for i, row in zip(group.rows, rows, strict=True)]
-        vectors = [[(0, self.dual[i]), (1, scale[i] * best_fit[i])] for i in group.rows]
+        vectors = [
+            [(0, self.dual[i]), (1, scale[i] * (best_fit[i] - self.exact.offset[i]))] for i in group.rows
+        ]
         gram, moments = _products(scaled, scaled, (width, width)), _products(scaled, vectors, (width, 2))
         fits = gram.solve(moments, nonstop=True).tolist() if width else []
         needed = largest(sum((abs(x * fits[j][1]) for j, x in row), arb(0)) for row in rows)
@@ -122,6 +124,7 @@ class SpanFacts:
         """The lower bound |u.b| / |u|_q on the best error over the kept columns."""
         exact, p = self.exact, self.exact.p
         size = norm(self.dual, arb(1) if p is None else None if p == 1 else p / (p - 1))
-        product = sum(u * s * y for u, s, y in zip(self.dual, exact.scale, exact.backed_up, strict=True))
+        rows = zip(self.dual, exact.scale, exact.backed_up, exact.offset, strict=True)
+        product = sum(u * s * (y - fixed) for u, s, y, fixed in rows)
         bound = abs(product) / size + exact.q_error
         return bound.lower() if bound > 0 else arb(0)

@@ -78,6 +78,7 @@ def certificate_json(certificate: Any) -> str:
         **{name: list(map(str, getattr(mdp, name))) for name in ("state_labels", "action_labels")},
         **{name: getattr(mdp, name) for name in ("pair_states", "pair_actions", "rewards")},
         "weights": problem.weights,
+        "offset": problem.offset,
         "q_star": certificate.truth.q,
         "q_star_correction": certificate.truth.optimum.q.low,
         "dual": certificate.best.dual,

@@ -72,7 +72,7 @@ class ProvedQuantities:
 
     @cached_property
     def zero_ratio(self) -> Ends:
-        return self._over_best(self.exact.weighted_norm(self.exact.errors([arb(0)] * len(self.q))))
+        return self._over_best(self.exact.weighted_norm(self.exact.errors(self.exact.offset)))
 
     @cached_property
     def centred_error(self) -> Ball:

@@ -96,7 +96,8 @@ class Claims(_Strict):
 class CertificateFile(_Strict):
     """Vectors over pairs follow `pair_states`. `dual` is u with (w^(1/p) * u) @ features = 0.
 
-    Q* and the best theta are each the sum of two vectors, of which the correction is below rounding.
+    Q is offset + features @ theta. Q* and the best theta are each the sum of two vectors, of which the
+    correction is below rounding.
     """
 
     format: str
@@ -115,6 +116,7 @@ class CertificateFile(_Strict):
     pair_actions: list[NonNegativeInt]
     rewards: list[float]
     weights: list[PositiveFloat]
+    offset: list[float] | None = None
     q_star: list[float]
     q_star_correction: list[float]
     dual: list[float]
@@ -128,6 +130,7 @@ class CertificateFile(_Strict):
         lengths = dict.fromkeys(
             ("pair_actions", "rewards", "weights", "q_star", "q_star_correction", "dual"), pairs
         )
+        lengths |= {} if self.offset is None else {"offset": pairs}
         lengths |= dict.fromkeys(("theta", "best_theta", "best_theta_correction"), width)
         for name, length in lengths.items():
             if len(getattr(self, name)) != length:

@@ -21,6 +21,7 @@ def _model_text(file: CertificateFile) -> str:
         f"{file.discount!r}, at temperature {file.temperature!r} and p = {file.p}, with each row of the "
         "transitions, and the weights, scaled to sum to exactly 1."
     )
+    text += " Q is the stored offset plus the stored features times theta." * (file.offset is not None)
     if len(file.columns_kept) < file.features.width:
         text += f" The lower end of the best error is for the span of columns {file.columns_kept}."
     return text

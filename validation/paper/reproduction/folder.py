@@ -10,7 +10,7 @@ import matplotlib
 import pandas as pd
 
 from lpmdp._arguments.checks import as_count
-from lpmdp.examples import SHOWCASE_SEED
+from lpmdp.examples.theory import SHOWCASE_SEED
 from lpmdp.io.formats.writing import check_own_files, not_ours, write_text
 from lpmdp.validation.output.display import Displayed, Heading, Part, Table, to_text
 from lpmdp.validation.output.plotting import save_picture

@@ -137,6 +137,8 @@ def sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
             "Convex baselines",
             [*_check_counts(tables["programs"]), _outcomes(tables["programs"], "features")],
         )
+    if "lspi" in tables:
+        yield Section("LSPI", [_outcomes(tables["lspi"], "features")])
     if "paper" in tables:
         yield Section("The paper's other statements", _check_counts(tables["paper"]))
     if "learning" in tables:

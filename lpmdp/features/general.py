@@ -1,19 +1,15 @@
-"""Feature matrices, with one row for each available pair.
-
-Bases on states give each action its own copy, so they have (actions x functions) columns, and are sparse.
-"""
+"""Features that need no coordinates: random ones, indicators, and the eigenvectors of the model's graph."""
 
 from __future__ import annotations
 
-import itertools
 import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from lpmdp._alignment import feature_rows, padded
-from lpmdp._arguments.checks import as_count, as_features, as_generator, as_number, as_positive, require
+from lpmdp._alignment import state_rows
+from lpmdp._arguments.checks import as_count, as_features, as_generator, as_number, require
 from lpmdp._arguments.limits import check_size
 from lpmdp._frames import in_model_order
 from lpmdp._numerics.matrices import dense
@@ -22,25 +18,13 @@ from lpmdp.errors import InputError, library_failures
 from lpmdp.mdp import MDP
 from lpmdp.typing import Array, Indices, Matrix, MatrixLike, Seed
 
-__all__ = [
-    "aggregation",
-    "fourier",
-    "gaussian",
-    "laplacian",
-    "per_action",
-    "polynomial",
-    "radial",
-    "tabular",
-    "uniform",
-    "well_conditioned",
-]
 
-
-def _shape(mdp: MDP, count: int) -> tuple[int, int]:
+def checked_shape(mdp: MDP, count: int, on_states: bool = False) -> tuple[int, int]:
+    """The rows and the columns of a dense basis, if that size is allowed."""
     require("mdp", mdp, MDP)
     check_size("coupled features", count := as_count("the number of features", count), "features")
     check_size("array entries", mdp.n_pairs * count, "features")
-    return mdp.n_pairs, count
+    return mdp.n_states if on_states else mdp.n_pairs, count
 
 
 def _with_constant(matrix: Array, constant: bool) -> Array:
@@ -49,7 +33,9 @@ def _with_constant(matrix: Array, constant: bool) -> Array:
     return matrix
 
 
-def gaussian(mdp: MDP, count: int, seed: Seed = 0, constant: bool = False) -> Array:
+def gaussian(
+    mdp: MDP, count: int, seed: Seed = 0, constant: bool = False, *, on_states: bool = False
+) -> Array:
     """Draw features from the standard normal distribution.
 
     Parameters
@@ -62,16 +48,20 @@ def gaussian(mdp: MDP, count: int, seed: Seed = 0, constant: bool = False) -> Ar
         The seed of the random numbers, or a generator to draw them from.
     constant : bool, default False
         Whether to replace the first column by ones.
+    on_states : bool, default False
+        Whether to give one row per state, for `Problem.on_states`.
 
     Returns
     -------
     ndarray
         The features, with one row per state-action pair.
     """
-    return _with_constant(as_generator(seed).standard_normal(_shape(mdp, count)), constant)
+    return _with_constant(as_generator(seed).standard_normal(checked_shape(mdp, count, on_states)), constant)
 
 
-def uniform(mdp: MDP, count: int, seed: Seed = 0, constant: bool = False, low: float = 0.0) -> Array:
+def uniform(
+    mdp: MDP, count: int, seed: Seed = 0, constant: bool = False, low: float = 0.0, *, on_states: bool = False
+) -> Array:
     """Draw features uniformly between `low` and 1.
 
     Parameters
@@ -86,6 +76,8 @@ def uniform(mdp: MDP, count: int, seed: Seed = 0, constant: bool = False, low: f
         Whether to replace the first column by ones.
     low : float, default 0.0
         The lower end of the interval.
+    on_states : bool, default False
+        Whether to give one row per state, for `Problem.on_states`.
 
     Returns
     -------
@@ -93,7 +85,7 @@ def uniform(mdp: MDP, count: int, seed: Seed = 0, constant: bool = False, low: f
         The features, with one row per state-action pair.
     """
     low = as_number("low", low, high=1)
-    return _with_constant(as_generator(seed).uniform(low, 1, _shape(mdp, count)), constant)
+    return _with_constant(as_generator(seed).uniform(low, 1, checked_shape(mdp, count, on_states)), constant)
 
 
 def _indicators(columns: Indices) -> Matrix:
@@ -101,23 +93,26 @@ def _indicators(columns: Indices) -> Matrix:
     return sparse.csr_array((np.ones(len(columns)), *pattern))
 
 
-def tabular(mdp: MDP) -> Matrix:
+def tabular(mdp: MDP, *, on_states: bool = False) -> Matrix:
     """Give each state-action pair its own indicator, so that every Q-function can be represented.
 
     Parameters
     ----------
     mdp : MDP
         The model.
+    on_states : bool, default False
+        Whether to give one row per state, for `Problem.on_states`.
 
     Returns
     -------
     sparse array
         The identity matrix.
     """
-    return _indicators(np.arange(require("mdp", mdp, MDP).n_pairs))
+    require("mdp", mdp, MDP)
+    return _indicators(np.arange(mdp.n_states if on_states else mdp.n_pairs))
 
 
-def aggregation(mdp: MDP, groups: int | ArrayLike) -> Matrix:
+def aggregation(mdp: MDP, groups: int | ArrayLike, *, on_states: bool = False) -> Matrix:
     """Give each group of states one indicator per action.
 
     Parameters
@@ -126,6 +121,8 @@ def aggregation(mdp: MDP, groups: int | ArrayLike) -> Matrix:
         The model.
     groups : int or array_like
         A group label for each state, or the number of groups of consecutive states.
+    on_states : bool, default False
+        Whether to give one row per state, for `Problem.on_states`.
 
     Returns
     -------
@@ -141,7 +138,9 @@ def aggregation(mdp: MDP, groups: int | ArrayLike) -> Matrix:
         labels = np.append(labels, labels.max() + 1)  # for an end state that was left out
     else:
         raise InputError(f"groups must be a count or {mdp.n_states} labels, but has shape {np.shape(groups)}")
-    cells = labels[mdp.pair_states] * mdp.n_actions + mdp.pair_actions
+    cells = (
+        labels[: mdp.n_states] if on_states else labels[mdp.pair_states] * mdp.n_actions + mdp.pair_actions
+    )
     return _indicators(np.unique(cells, return_inverse=True)[1])
 
 
@@ -160,9 +159,7 @@ def per_action(mdp: MDP, state_features: MatrixLike) -> Matrix:
     sparse array
         The features, with one row per state-action pair.
     """
-    given = feature_rows(require("mdp", mdp, MDP), "state_features", state_features)[0]
-    given = padded(given, mdp.n_states) if given.shape[0] == mdp.n_states - mdp.space.has_end else given
-    table = sparse.csr_array(as_features(given, mdp.n_states))
+    table = sparse.csr_array(state_rows(require("mdp", mdp, MDP), state_features))
     check_size("array entries", np.diff(table.indptr) @ mdp.action_counts, "features")
     rows, width = table[mdp.pair_states], table.shape[1]
     columns = rows.indices + np.repeat(mdp.pair_actions * width, np.diff(rows.indptr))
@@ -192,108 +189,7 @@ def well_conditioned(features: MatrixLike) -> Matrix:
     return span.joint_basis * math.sqrt(matrix.shape[0])
 
 
-def _unit_coordinates(mdp: MDP) -> Array:
-    """Coordinates scaled to [0, 1]; the position in the list of states where the MDP has none."""
-    require("mdp", mdp, MDP)
-    points = np.arange(mdp.n_states, dtype=float)[:, None] if mdp.coordinates is None else mdp.coordinates
-    points = points[~np.isnan(points).any(axis=1)]
-    if not len(points):
-        raise InputError("every state has a NaN among its coordinates")
-    extent = np.ptp(points, axis=0)
-    return np.asarray((points - points.min(axis=0))[:, extent > 0] / extent[extent > 0])
-
-
-def _on_located_states(mdp: MDP, values: Array) -> Matrix:
-    """States without coordinates (NaN), such as an episode's end, share one indicator instead."""
-    if mdp.coordinates is None or len(values) == mdp.n_states:
-        return per_action(mdp, values)
-    located = ~np.isnan(mdp.coordinates).any(axis=1)
-    table = np.zeros((mdp.n_states, values.shape[1] + 1))
-    table[located, :-1], table[~located, -1] = values, 1.0
-    return per_action(mdp, table)
-
-
-def _lattice(mdp: MDP, per_axis: int, axes: int) -> Array:
-    count = _shape(mdp, per_axis**axes)[1]
-    return np.array(list(itertools.product(range(per_axis), repeat=axes)), dtype=float).reshape(count, axes)
-
-
-def polynomial(mdp: MDP, degree: int) -> Matrix:
-    """Build all polynomials of the states' coordinates up to a total degree, in a Chebyshev basis.
-
-    The coordinates are `mdp.coordinates` scaled to [0, 1], or the states' positions if the model has none.
-
-    Parameters
-    ----------
-    mdp : MDP
-        The model.
-    degree : int
-        The largest total degree.
-
-    Returns
-    -------
-    sparse array
-        The features, with one row per state-action pair. Each action has its own copy of the columns.
-    """
-    degree, angles = as_count("degree", degree, 0), np.arccos(2 * _unit_coordinates(mdp) - 1)
-    axes = angles.shape[1]
-    _shape(mdp, math.comb(degree + axes, axes))
-    terms = itertools.combinations_with_replacement(range(axes + 1), degree)
-    powers = (np.bincount(np.array(term, dtype=int), minlength=axes + 1)[1:] for term in terms)
-    return _on_located_states(mdp, np.column_stack([np.cos(angles * power).prod(axis=1) for power in powers]))
-
-
-def fourier(mdp: MDP, order: int) -> Matrix:
-    """Build the Fourier basis cos(pi c.x) on the states' coordinates x.
-
-    The coordinates are `mdp.coordinates` scaled to [0, 1], or the states' positions if the model has none.
-
-    Parameters
-    ----------
-    mdp : MDP
-        The model.
-    order : int
-        The largest entry of c. Every vector of whole numbers from 0 to this is used.
-
-    Returns
-    -------
-    sparse array
-        The features, with one row per state-action pair. Each action has its own copy of the columns.
-    """
-    points = _unit_coordinates(mdp)
-    frequencies = _lattice(mdp, as_count("order", order, 0) + 1, points.shape[1])
-    return _on_located_states(mdp, np.cos(np.pi * points @ frequencies.T))
-
-
-def radial(mdp: MDP, centres: int, width: float = 1.0) -> Matrix:
-    """Build a constant and Gaussian bumps on a regular lattice over the states' coordinates.
-
-    The coordinates are `mdp.coordinates` scaled to [0, 1], or the states' positions if the model has none.
-
-    Parameters
-    ----------
-    mdp : MDP
-        The model.
-    centres : int
-        The number of bumps along each axis.
-    width : float, default 1.0
-        The standard deviation of a bump, in spacings of the lattice.
-
-    Returns
-    -------
-    sparse array
-        The features, with one row per state-action pair. Each action has its own copy of the columns.
-    """
-    centres, points = as_count("centres", centres), _unit_coordinates(mdp)
-    lattice = _lattice(mdp, centres, points.shape[1]) + 0.5
-    squares = np.zeros((len(points), len(lattice)))
-    for axis in range(points.shape[1]):
-        squares += (centres * points[:, axis, None] - lattice[:, axis]) ** 2
-    bumps = np.exp(-squares / (2 * as_positive("width", width) ** 2))
-    return _on_located_states(mdp, np.c_[np.ones(len(points)), bumps])
-
-
-def laplacian(mdp: MDP, count: int) -> Matrix:
+def laplacian(mdp: MDP, count: int, *, on_states: bool = False) -> Matrix:
     """Build the smoothest eigenvectors of the Laplacian of the graph that joins states to their successors.
 
     Parameters
@@ -302,6 +198,8 @@ def laplacian(mdp: MDP, count: int) -> Matrix:
         The model.
     count : int
         The number of eigenvectors.
+    on_states : bool, default False
+        Whether to give one row per state, for `Problem.on_states`.
 
     Returns
     -------
@@ -310,11 +208,12 @@ def laplacian(mdp: MDP, count: int) -> Matrix:
     """
     from scipy.sparse import csgraph
 
-    if (count := _shape(mdp, count)[1]) > mdp.n_states:
+    if (count := checked_shape(mdp, count)[1]) > mdp.n_states:
         raise InputError(f"there are only {mdp.n_states} Laplacian eigenvectors, one per state, not {count}")
     links = _indicators(mdp.pair_states).T @ mdp.successors
     graph = sparse.csr_array(csgraph.laplacian(((links + links.T) > 0).astype(float)))
-    return per_action(mdp, _lowest_eigenvectors(graph, count) * math.sqrt(mdp.n_states))
+    values = _lowest_eigenvectors(graph, count) * math.sqrt(mdp.n_states)
+    return values if on_states else per_action(mdp, values)
 
 
 @library_failures("finding the Laplacian's eigenvectors")

@@ -1,9 +1,6 @@
-"""Example models: the paper's, random and scalable families, and known counterexamples."""
+"""The paper's model, random and scalable families, and known counterexamples."""
 
 from __future__ import annotations
-
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,25 +8,12 @@ from scipy import sparse
 from lpmdp import features
 from lpmdp._arguments.checks import as_count, as_generator, as_number
 from lpmdp._arguments.limits import check_size
-from lpmdp._labels import Labels
-from lpmdp._model_data import ModelData, from_rows
+from lpmdp._model_data import ModelData
 from lpmdp.errors import InputError
+from lpmdp.examples.outcomes import from_outcomes, numbered_states
 from lpmdp.mdp import MDP, model_from_data
 from lpmdp.problem import Problem
 from lpmdp.typing import Indices, Seed
-
-__all__ = [
-    "baird",
-    "chain",
-    "forest",
-    "garnet",
-    "grid_world",
-    "nearly_tight",
-    "river_swim",
-    "showcase",
-    "six_state",
-    "tsitsiklis_van_roy",
-]
 
 SHOWCASE_SEED = 24
 
@@ -126,21 +110,6 @@ def garnet(
     return model_from_data(data, discount)
 
 
-def _from_outcomes(actions: Labels, outcomes: list[tuple[Any, ...]], discount: float, **extra: Any) -> MDP:
-    """A model from outcomes (action, next states, probability, reward), each given for all states."""
-    states = np.arange(len(outcomes[0][1]))
-    rows = [np.broadcast_arrays(states, *outcome) for outcome in outcomes]
-    source, action, successor, probability, reward = map(np.concatenate, zip(*rows, strict=True))
-    data = from_rows(source, action, successor, probability, reward, range(len(states)), actions)
-    extra.setdefault("coordinates", states)
-    return model_from_data(replace(data, **extra), discount)
-
-
-def _states(name: str, count: int, actions: int) -> Indices:
-    check_size("state-action pairs", as_count("states", count, 2) * actions, name)
-    return np.arange(int(count))
-
-
 def grid_world(size: int = 10, slip: float = 0.2, discount: float = 0.95) -> MDP:
     """Build a square grid whose far corner absorbs and pays 1 at every step.
 
@@ -159,7 +128,7 @@ def grid_world(size: int = 10, slip: float = 0.2, discount: float = 0.95) -> MDP
         The model, with the actions up, right, down and left.
     """
     size, slip = as_count("size", size, 2), as_number("slip", slip, 0, 1)
-    cells = _states("the grid", size * size, 4)
+    cells = numbered_states("the grid", size * size, 4)
     row, column = np.divmod(cells, size)
     goal = cells == cells[-1]
     moves = [
@@ -173,7 +142,7 @@ def grid_world(size: int = 10, slip: float = 0.2, discount: float = 0.95) -> MDP
         for turn, probabilities in turns
     ]
     names = "up", "right", "down", "left"
-    return _from_outcomes(names, outcomes, discount, coordinates=np.c_[row, column], start=cells == 0)
+    return from_outcomes(names, outcomes, discount, coordinates=np.c_[row, column], start=cells == 0)
 
 
 def chain(states: int = 20, slip: float = 0.1, discount: float = 0.95) -> MDP:
@@ -193,7 +162,7 @@ def chain(states: int = 20, slip: float = 0.1, discount: float = 0.95) -> MDP:
     MDP
         The model, with the actions left and right.
     """
-    line, slip = _states("the chain", states, 2), as_number("slip", slip, 0, 1)
+    line, slip = numbered_states("the chain", states, 2), as_number("slip", slip, 0, 1)
     steps = np.maximum(line - 1, 0), np.minimum(line + 1, line[-1])
     pay = ((line == 0) | (line == line[-1])) * 1.0
     outcomes = [
@@ -201,7 +170,7 @@ def chain(states: int = 20, slip: float = 0.1, discount: float = 0.95) -> MDP:
         for a in (0, 1)
         for turn, probabilities in ((0, 1 - slip), (1, slip))
     ]
-    return _from_outcomes(("left", "right"), outcomes, discount)
+    return from_outcomes(("left", "right"), outcomes, discount)
 
 
 def river_swim(states: int = 6, discount: float = 0.95) -> MDP:
@@ -222,7 +191,7 @@ def river_swim(states: int = 6, discount: float = 0.95) -> MDP:
     MDP
         The model.
     """
-    line = _states("RiverSwim", states, 2)
+    line = numbered_states("RiverSwim", states, 2)
     left, right = np.maximum(line - 1, 0), np.minimum(line + 1, line[-1])
     last = line == line[-1]
     outcomes = [
@@ -231,7 +200,7 @@ def river_swim(states: int = 6, discount: float = 0.95) -> MDP:
         (1, line, np.where(last, 0.0, 0.6), 0.0),
         (1, left, np.where(last, 0.7, 0.1), 0.0),
     ]
-    return _from_outcomes(("left", "right"), outcomes, discount, start=line == 0)
+    return from_outcomes(("left", "right"), outcomes, discount, start=line == 0)
 
 
 def forest(states: int = 3, fire: float = 0.1, discount: float = 0.95) -> MDP:
@@ -253,14 +222,14 @@ def forest(states: int = 3, fire: float = 0.1, discount: float = 0.95) -> MDP:
     MDP
         The model.
     """
-    age, fire = _states("the forest", states, 2), as_number("fire", fire, 0, 1)
+    age, fire = numbered_states("the forest", states, 2), as_number("fire", fire, 0, 1)
     oldest = age == age[-1]
     outcomes = [
         (0, np.minimum(age + 1, age[-1]), 1 - fire, 4.0 * oldest),
         (0, 0 * age, fire, 4.0 * oldest),
         (1, 0 * age, 1.0, 1.0 * (age > 0) + oldest),
     ]
-    return _from_outcomes(("wait", "cut"), outcomes, discount, start=age == 0)
+    return from_outcomes(("wait", "cut"), outcomes, discount, start=age == 0)
 
 
 def nearly_tight(p: float | str = 80, eta: float = 5e-4, discount: float = 0.95) -> Problem:
