@@ -9,6 +9,7 @@ from ._numerics.intervals import Interval as Interval
 from ._numerics.norms import weighted_norm as weighted_norm
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
+from .errors import MismatchWarning as MismatchWarning
 from .errors import NumericalError as NumericalError
 from .io.loading import load as load
 from .io.loading import load_features as load_features

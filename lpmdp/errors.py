@@ -16,6 +16,10 @@ class UnsupportedError(InputError):
     """The problem is sound, but this method cannot take it on."""
 
 
+class TooLargeError(UnsupportedError):
+    """The work would need more memory than there is."""
+
+
 class NumericalError(ArithmeticError):
     """A promised accuracy could not be proven.
 
@@ -34,6 +38,10 @@ class NumericalError(ArithmeticError):
 
 class ConvergenceWarning(UserWarning):
     """A method stopped before its stopping test was met, or a projection's gap stayed open."""
+
+
+class MismatchWarning(UserWarning):
+    """A row of a study was computed again, and differs from the one that is stored."""
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The types of the arrays, policies, seeds and functions that lpmdp takes and returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
@@ -28,6 +28,7 @@ Schedule: TypeAlias = Callable[[int], float]  # from the number of an iteration 
 Solver: TypeAlias = Callable[[Any, np.random.Generator], ArrayLike]
 Family: TypeAlias = Callable[[np.random.Generator], Any]
 FeatureBuilder: TypeAlias = Callable[[Any, np.random.Generator], MatrixLike]
+Functions: TypeAlias = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 # From CVXPY expressions for theta and for the fit, to a list of CVXPY constraints.
 Constraints: TypeAlias = Callable[[Any, Any], Any]
 

@@ -3,7 +3,6 @@ from .certificates.certificate import certify as certify
 from .certificates.evidence import Evidence as Evidence
 from .certificates.proof.outcomes import Finding as Finding
 from .certificates.proof.outcomes import Proof as Proof
-from .certificates.proof.verifier import verify as verify
 from .certificates.truth import GroundTruth as GroundTruth
 from .certificates.truth import Optimum as Optimum
 from .comparison import Comparison as Comparison
@@ -36,10 +35,11 @@ from .paper.reproduction.folder import Reproduction as Reproduction
 from .paper.reproduction.folder import reproduce as reproduce
 from .program_checks import check_approximate_program as check_approximate_program
 from .program_checks import check_exact_program as check_exact_program
+from .studies.recheck import replay as replay
 from .studies.report.folder import Summary as Summary
 from .studies.report.folder import write_report as write_report
+from .studies.run import read_results as read_results
 from .studies.run import run_study as run_study
-from .studies.runner import read_results as read_results
-from .studies.runner import replay as replay
 from .verdicts import Check as Check
 from .verdicts import Verdict as Verdict
+from .verification import verify as verify

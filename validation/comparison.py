@@ -13,7 +13,7 @@ import numpy as np
 
 from lpmdp._arguments.checks import as_choice, require
 from lpmdp._numerics.rank import NEARLY_DEPENDENT
-from lpmdp.errors import ConvergenceWarning, InputError, NumericalError, UnsupportedError
+from lpmdp.errors import ConvergenceWarning, InputError, NumericalError, TooLargeError, UnsupportedError
 from lpmdp.problem import Problem
 from lpmdp.solvers.conic.solver import InfeasibleError
 from lpmdp.solvers.learning.lspi import least_squares_policy_iteration
@@ -128,6 +128,8 @@ def _row(name: str, method: Callable[[], MethodResult]) -> MethodResult:
     """One method that fails must not cost the others their rows."""
     try:
         return method()._replace(method=name)
+    except (TooLargeError, MemoryError) as error:
+        return MethodResult(name, "too large", failure=str(error) or "it ran out of memory")
     except UnsupportedError as error:
         return MethodResult(name, "not applicable", failure=str(error))
     except (UserCodeError, NumericalError) as error:

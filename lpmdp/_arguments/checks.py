@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -17,12 +17,18 @@ from lpmdp.typing import Array, Constraints, Matrix, Seed
 _T = TypeVar("_T")
 
 
+def _shown(value: Any) -> str:
+    """Python refuses to print a very long integer."""
+    is_long = isinstance(value, int) and abs(value) > 1e40
+    return f"a number of about {math.log10(abs(value)):.0f} digits" if is_long else repr(value)
+
+
 def as_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite real number in [low, high]."""
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        raise InputError(f"{name} must be a finite number, not {value!r}")
+    if isinstance(value, bool) or not isinstance(value, Real) or not -1e308 < cast(float, value) < 1e308:
+        raise InputError(f"{name} must be a finite number, not {_shown(value)}")
     if not low <= float(value) <= high:
         allowed = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
         raise InputError(f"{name} must be {allowed}, not {value}")
@@ -40,7 +46,9 @@ def as_count(name: str, value: Any, least: int = 1) -> int:
     """A whole number of at least `least`."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, bool) or not whole or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+        raise InputError(f"{name} must be a whole number of at least {least}, not {_shown(value)}")
+    if int(value) > 2**128:  # seeds have up to this size, and no count comes near it
+        raise InputError(f"{name} is absurdly large: it is {_shown(value)}")
     return int(value)
 
 

@@ -1,6 +1,8 @@
 """Size limits. Each is checked before the memory that it guards is taken."""
 
-from lpmdp.errors import InputError
+import math
+
+from lpmdp.errors import InputError, TooLargeError
 
 LIMITS = {
     "state-action pairs": 20_000_000,
@@ -10,6 +12,8 @@ LIMITS = {
     "samples": 200_000_000,
     "file bytes": 4_000_000_000,
     "searched numbers": 200_000,
+    "worker processes": 4096,
+    "study cells": 1_000_000,
     "study rows": 10_000_000,
 }
 
@@ -17,4 +21,21 @@ LIMITS = {
 def check_size(kind: str, size: float, subject: str) -> None:
     """Refuse `subject` if it needs more of `kind` than the limit."""
     if size > LIMITS[kind]:
-        raise InputError(f"{subject}: {int(size):,} {kind} is above the limit of {LIMITS[kind]:,}")
+        amount = f"{int(size):,}" if size < 1e18 else "over 1e18"
+        raise InputError(f"{subject}: {amount} {kind} is above the limit of {LIMITS[kind]:,}")
+
+
+def memory_size() -> int:
+    """The bytes that this process can have: the machine's memory, or a limit that was set on the process."""
+    import psutil
+
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
+    return int(min(psutil.virtual_memory().total, limit if limit > 0 else math.inf))
+
+
+def check_memory(needed: float, subject: str) -> None:
+    """Refuse work whose memory is known beforehand, if this machine does not have it."""
+    if needed > 1e8 and needed > (size := memory_size()):
+        raise TooLargeError(
+            f"{subject} would take about {needed / 1e9:,.1f} GB of memory, and there are {size / 1e9:.1f} GB"
+        )

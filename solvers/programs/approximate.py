@@ -29,6 +29,7 @@ from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import ConvergenceWarning, NumericalError
 from lpmdp.problem import Problem
 from lpmdp.solvers.conic import expressions, solver
+from lpmdp.solvers.conic.size import check_program_size
 from lpmdp.solvers.descent.newton_system import newton_step
 from lpmdp.solvers.projection.on_span import SpanProjector
 from lpmdp.solvers.residual.objective import BellmanResidual
@@ -184,6 +185,7 @@ def approximate_program(problem: Problem) -> UpperFit:
     require("problem", problem, Problem)
     problem.refuse_constraints("the approximate linear program")
     mdp, temperature = problem.mdp, problem.temperature
+    check_program_size(mdp, 2 * problem.features.size, "the approximate linear program")
     ones = SpanProjector(problem.plain_span, 2, "newton").fit(np.ones(mdp.n_pairs))
     constant = ones.theta if sup(ones.fitted - 1) <= 1e-9 else None
     level = float(np.median(mdp.rewards)) + temperature * math.log(mdp.action_counts.max())

@@ -17,6 +17,7 @@ from lpmdp.errors import NumericalError
 from lpmdp.mdp import MDP, with_rewards
 from lpmdp.solvers.conic.checked import solve_program
 from lpmdp.solvers.conic.expressions import above_state_values
+from lpmdp.solvers.conic.size import check_program_size
 from lpmdp.solvers.planning.optimum import Solution
 from lpmdp.typing import Array
 
@@ -89,6 +90,7 @@ def exact_program(mdp: MDP, temperature: float = 0.0) -> Solution:
     array([14.5, 15.5])
     """
     require("mdp", mdp, MDP)
+    check_program_size(mdp, 0, "the exact program")
     given = as_temperature(temperature)
     temperature = given * mdp.has_choices
     values, resolution, unit = (

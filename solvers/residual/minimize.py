@@ -135,6 +135,10 @@ def minimize_residual(
         raise InputError(f"step is for method {_names(lambda other: other.takes_step)}, not '{method}'")
     if theta0 is None and step is not None:  # the algorithm as printed starts at 0
         theta0 = np.zeros(problem.n_features)
+    if minimizer.solves_convex_programs and problem.mdp.has_choices:
+        from lpmdp.solvers.conic.size import check_program_size
+
+        check_program_size(problem.mdp, 4 * problem.features.size, f"method '{method}'")
     task = Task(
         problem,
         theta0=None if theta0 is None else problem.as_theta("theta0", theta0),

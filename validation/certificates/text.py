@@ -104,6 +104,10 @@ def certificate_parts(certificates: Sequence[Any]) -> list[Part]:
         )
         is_shared = len(set(limits)) == 1
         verdicts.append([f"  {checks[0].statement}", *values, limits[0] if is_shared else None])
+        if checks[0] is first.theorem11:
+            verdicts.append(
+                ["  to any best fit, at most error + E", *(c.value_range.high for c in checks), None]
+            )
         verdicts += [] if is_shared else [["  its bound", *limits, None]]
     figures = [[label, *(getattr(c, name) for c in certificates), None] for name, label in _FIGURES.items()]
     rows = [[*row[:-1], "" if row[-1] is None else row[-1]] for row in verdicts + figures]

@@ -1,12 +1,13 @@
 """`lpmdp batch`, `lpmdp report` and `lpmdp replay`."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from lpmdp.errors import InputError
+from lpmdp.errors import InputError, MismatchWarning
 from lpmdp.validation.cli import options, output
 from lpmdp.validation.cli.certify import SaveOption
 
@@ -21,18 +22,29 @@ def report(folder: FolderArgument) -> None:
         summary = validation.write_report(folder)
     output.print_parts([summary.answer])
     output.print_text(f"The report is {summary.page}")
-    if summary.violated or summary.failed:
-        raise Exit(output.VIOLATED if summary.violated else output.NUMERICAL_FAILURE)
+    if summary.violated or summary.impossible:
+        raise Exit(output.VIOLATED)
+    if summary.failed:
+        raise Exit(output.NUMERICAL_FAILURE)
 
 
 def batch(
     study: Annotated[
-        str, Argument(help="A TOML file, or a shipped study: quick, broad, control or samples.")
+        str,
+        Argument(
+            help="A TOML file, the folder of a study, or a shipped study: quick, broad, control or samples."
+        ),
     ],
-    out: Annotated[Path, Option(help="The folder for the results. The same command resumes there.")],
+    out: Annotated[
+        Path | None, Option(help="The folder for the results. The same command resumes there.")
+    ] = None,
     workers: options.WorkersOption = None,
     scheduler: Annotated[
         str | None, Option(help="The address of a Dask scheduler to run on instead.")
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        Option(help="The seconds allowed to each row. By default the study's time_limit, or 600."),
     ] = None,
     files: options.WithOption = None,
 ) -> None:
@@ -40,9 +52,12 @@ def batch(
     from lpmdp.validation.studies.runner import run_jobs
     from lpmdp.validation.user_code.files import load_functions
 
+    if out is None and not Path(study).is_dir():
+        raise InputError("give a folder for the results, as in --out runs/mine")
+    out = out or Path(study)
     try:
         with output.progress_bar("rows") as advance:
-            run_jobs(study, out, workers, scheduler, advance, load_functions(files))
+            run_jobs(study, out, workers, scheduler, advance, load_functions(files), time_limit)
     except KeyboardInterrupt:
         print("lpmdp: stopped; finished rows are kept, and the same command resumes", file=sys.stderr)
         raise Exit(output.INTERRUPTED) from None
@@ -56,20 +71,24 @@ def replay(
     files: options.WithOption = None,
     json: options.JsonOption = False,
 ) -> None:
-    """Rebuild one instance of a study, and print its certificate."""
+    """Rebuild one instance of a study, print its certificate, and compare it with its row."""
     from lpmdp import validation
     from lpmdp.validation.user_code.files import load_functions
 
     if save:
         from lpmdp.io.formats.writing import check_output
-        from lpmdp.validation.studies.runner import input_files
+        from lpmdp.validation.studies.store import input_files
 
         check_output(save, [*input_files(folder), *(files or ())])
-    with output.working("rebuilding"):
+    with output.working("rebuilding"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", MismatchWarning)
         result = validation.replay(folder, row, load_functions(files))
     if save and not isinstance(result, validation.Certificate):
         raise InputError(f"row {row} is a learning run, which has no certificate to save")
     output.print_result(result, json)
     if save and isinstance(result, validation.Certificate):
         result.save(save)
+    for warning in (warning for warning in caught if warning.category is MismatchWarning):
+        output.print_text(f"lpmdp: {warning.message}", sys.stderr)
+        raise Exit(output.VIOLATED)
     output.exit_if_violated(result.checks)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lpmdp.problem import Problem
 
 _solver_option = partial(Option, rich_help_panel="The solvers")
+_folder_option = partial(Option, rich_help_panel="For a study's folder")
 SaveOption = Annotated[
     Path | None, Option(help="Write the certificate as one JSON file, for `lpmdp verify`.")
 ]
@@ -131,14 +132,26 @@ def certify(
 
 
 def verify(
-    file: Annotated[Path, Argument(help="A file from `lpmdp certify --save`.")],
+    path: Annotated[Path, Argument(help="A file from `lpmdp certify --save`, or the folder of a study.")],
+    rows: Annotated[int, _folder_option(help="How many rows to draw at random and compute again.")] = 50,
+    everything: Annotated[bool, _folder_option("--all", help="Compute every row again.")] = False,
+    seed: Annotated[int, _folder_option(help="The seed of that draw.")] = 0,
+    files: options.WithOption = None,
+    workers: options.WorkersOption = None,
     json: options.JsonOption = False,
 ) -> None:
-    """Recheck a saved certificate in ball arithmetic. Only "proved" exits with 0."""
+    """Recheck a certificate or a study's folder in ball arithmetic. Only "proved" exits with 0."""
     from lpmdp import validation
+    from lpmdp.validation.user_code.files import load_functions
 
-    with output.working("checking in ball arithmetic"):
-        proof = validation.verify(file)
+    with output.working("checking") as say:
+
+        def progress(done: int, total: int) -> None:
+            say(f"{done:,} of {total:,} rows checked")
+
+        proof = validation.verify(
+            path, "all" if everything else rows, seed, load_functions(files), workers, progress
+        )
     output.print_result(proof, json)
     if proof.outcome != "proved":
-        raise Exit(output.VIOLATED)
+        raise Exit(output.INTERRUPTED if proof.interrupted else output.VIOLATED)

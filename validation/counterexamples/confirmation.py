@@ -1,6 +1,5 @@
 """The full judgement that a candidate must pass before it counts."""
 
-import json
 import warnings
 from importlib.util import find_spec
 from typing import NamedTuple
@@ -50,13 +49,10 @@ def _certified(space: SearchSpace, trial: Trial, time_limit: float) -> Judged:
 
 
 def _proof(certificate: Certificate) -> Proof | None:
-    from lpmdp.validation.certificates.proof.export import certificate_json
-    from lpmdp.validation.certificates.proof.schema import CertificateFile
-    from lpmdp.validation.certificates.proof.verifier import prove
+    from lpmdp.validation.certificates.proof.verifier import prove_certificate
 
-    if not find_spec("flint") or certificate.problem.features.size > _PROOF_ENTRIES:
-        return None
-    return prove(CertificateFile.model_validate(json.loads(certificate_json(certificate))))
+    is_provable = find_spec("flint") and certificate.problem.features.size <= _PROOF_ENTRIES
+    return prove_certificate(certificate) if is_provable else None
 
 
 def confirm(space: SearchSpace, trial: Trial, time_limit: float) -> Judged | None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -15,11 +17,11 @@ from lpmdp.validation.counterexamples import shrinking
 from lpmdp.validation.counterexamples.arguments import search_space
 from lpmdp.validation.counterexamples.confirmation import Judged, confirm
 from lpmdp.validation.counterexamples.digits import fewer_digits
-from lpmdp.validation.counterexamples.race import Runner, Track, race
+from lpmdp.validation.counterexamples.race import Runner, Track, race, run_leg
 from lpmdp.validation.counterexamples.result import SearchResult
 from lpmdp.validation.counterexamples.screening import FAILED, UNRELIABLE, Trial
 from lpmdp.validation.counterexamples.space import SearchSpace
-from lpmdp.validation.workers import as_workers, one_thread
+from lpmdp.validation.workers.cores import as_workers, on_cores, one_thread
 
 BUDGET = 12_000
 _GLOBAL_SECONDS, _HURRIED_SECONDS = 10.0, 1.0
@@ -31,10 +33,14 @@ class _Hunt:
     """One search. Whatever it has at any moment is enough for a result."""
 
     def __init__(
-        self, space: SearchSpace, seed: Seed, workers: int, progress: Callable[[int, float], None] | None
+        self,
+        space: SearchSpace,
+        seed: Seed,
+        run_legs: Callable[..., Any],
+        progress: Callable[[int, float], None] | None,
     ):
         self.space, self.progress = space, progress
-        self.track = Track(space, as_generator(seed), workers, self._note)
+        self.track = Track(space, as_generator(seed), run_legs, self._note)
         self.best, self.trail = Trial(None, FAILED), list[Trial]()
 
     def _note(self, trial: Trial) -> None:
@@ -191,12 +197,10 @@ def search(
     space = search_space(
         claim, discount, p, temperature, sizes, weights, solver, model, also, keep_rewards, lookahead
     )
-    budget, hunt, interrupted = (
-        as_count("budget", budget),
-        _Hunt(space, seed, as_workers(workers), progress),
-        False,
-    )
-    with one_thread():
+    budget, interrupted = as_count("budget", budget), False
+    has_users_code = any(map(callable, (solver, model, features)))
+    with one_thread(), on_cores(partial(run_leg, space), as_workers(workers), has_users_code) as run_legs:
+        hunt = _Hunt(space, seed, run_legs, progress)
         try:
             judged = hunt.run(budget, shrink)
         except KeyboardInterrupt:

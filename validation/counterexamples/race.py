@@ -7,11 +7,9 @@ the result is the same for any number of workers.
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +19,6 @@ from lpmdp.validation.counterexamples.candidates import draw, mutate
 from lpmdp.validation.counterexamples.encoding import Encoding
 from lpmdp.validation.counterexamples.screening import FAILED, UNRELIABLE, Trial, screen
 from lpmdp.validation.counterexamples.space import Candidate, SearchSpace, Sizes
-from lpmdp.validation.user_code.digest import packed
-from lpmdp.validation.workers import on_cores, one_thread
 
 # By stage: how many runs a round advances, and by how many certificates. The last stage repeats.
 _STAGES = ((8, 40), (4, 80), (2, 160), (2, 160))
@@ -105,20 +101,14 @@ def _trials(space: SearchSpace, runner: Runner, count: int, rng: np.random.Gener
     return trials
 
 
-_unpacked = lru_cache(1)(pickle.loads)
-
-
-def run_leg(space: SearchSpace | bytes, leg: Leg) -> Leg:
+def run_leg(space: SearchSpace, leg: Leg) -> Leg:
     """Advance one runner. Its new best is judged again with all starts before it counts."""
-    space, runner = _unpacked(space) if isinstance(space, bytes) else space, leg.runner
-    assert isinstance(space, SearchSpace)
-    with one_thread():
-        trials = _trials(space, runner, leg.trials, np.random.default_rng(leg.seed))
-        best = hasty = max(trials, key=lambda trial: trial.rank)
-        if hasty.candidate and hasty.rank > runner.best.rank and not callable(space.solver):
-            trials.append(best := screen(space, hasty.candidate))
-            if best.score < hasty.score - 1e-3:  # the optimiser has found where few starts miss the minimum
-                runner.starts = min(3 * runner.starts, 32)
+    trials = _trials(space, runner := leg.runner, leg.trials, np.random.default_rng(leg.seed))
+    best = hasty = max(trials, key=lambda trial: trial.rank)
+    if hasty.candidate and hasty.rank > runner.best.rank and not callable(space.solver):
+        trials.append(best := screen(space, hasty.candidate))
+        if best.score < hasty.score - 1e-3:  # the optimiser has found where few starts miss the minimum
+            runner.starts = min(3 * runner.starts, 32)
     runner.idle_legs += 1 if best.score < runner.best.score + _LEAST_GAIN else -min(runner.idle_legs, 1)
     runner.best = max(runner.best, best, key=lambda trial: trial.rank)
     runner.stage = min(runner.stage + 1, len(_STAGES) - 1)
@@ -133,14 +123,11 @@ class Track:
 
     space: SearchSpace
     rng: np.random.Generator
-    workers: int
+    run_legs: Callable[[list[Leg]], Any]
     report: Callable[[Trial], None]
     trials: int = 0
     failed: int = 0
     first_failure: str | None = None
-
-    def __post_init__(self) -> None:
-        self._work = partial(run_leg, self.space if self.workers == 1 else packed(self.space))
 
     def screen(self, candidate: Candidate, least: float) -> Trial:
         """Judge one candidate in this process: quickly, and with all starts if its score reaches `least`."""
@@ -152,8 +139,7 @@ class Track:
     def run(self, runners: list[tuple[Runner, int]]) -> list[Runner]:
         """Advance each runner by its number of certificates. They come back in the same order."""
         legs = [Leg(place, *task, int(self.rng.integers(2**63))) for place, task in enumerate(runners)]
-        results: Any = on_cores(self._work, list(legs), self.workers)
-        with closing(results):
+        with closing(self.run_legs(list(legs))) as results:
             for leg in results:
                 legs[leg.place] = leg
                 self.trials += leg.trials

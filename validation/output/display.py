@@ -32,6 +32,10 @@ class Heading(str):
     """A line that is shown in bold."""
 
 
+class Command(str):
+    """A cell that a reader is meant to paste into a shell."""
+
+
 class Verbatim(str):
     """Lines of this package's own making, such as code, which are not wrapped."""
 
@@ -110,7 +114,8 @@ def to_html(parts: Iterable[Part]) -> str:
     def tag(name: str, value: Any) -> str:
         colour = _COLOURS.get(value) if isinstance(value, Verdict) else None
         style = f' style="color:{colour};font-weight:600"' if colour else ""
-        return f"<{name}{style}>{html.escape(cell(value))}</{name}>"
+        text = html.escape(cell(value))
+        return f"<{name}{style}>{f'<code>{text}</code>' if isinstance(value, Command) else text}</{name}>"
 
     def row(name: str, values: Sequence[Any]) -> str:
         return f"<tr>{''.join(tag(name, value) for value in values)}</tr>"

@@ -1,7 +1,7 @@
 """The user's functions that a study names, and the record by which a folder knows their version."""
 
 import inspect
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from lpmdp.errors import InputError
 from lpmdp.solvers.residual.minimizers import MINIMIZERS
+from lpmdp.typing import Functions
 from lpmdp.validation import catalog
 from lpmdp.validation.user_code.calls import Function, check_signature, name_of
-from lpmdp.validation.user_code.digest import digest, reads_argument
+from lpmdp.validation.user_code.digest import digest, module_files, reads_argument
 from lpmdp.validation.user_code.files import LoadedFunctions, find_function
 
-Functions = Iterable[Function] | Mapping[str, Function]
 # By table and key: the role of a function there, the place of its generator, and the built-in names.
 _PLACES: dict[tuple[str, str], tuple[str, int, Collection[str]]] = {
     ("mdp", "family"): ("family", 0, catalog.MODELS),
@@ -78,10 +78,17 @@ class Gatherer:
         self.records[name] = FunctionRecord(
             digest=digest(function),
             random=reads_argument(function, position),
-            file=self.files.get(name) or _file_of(function),
+            file=self.files[name].name if name in self.files else _file_of(function),
             function=function,
         )
         return name
+
+
+def code_files(records: Mapping[str, FunctionRecord], functions: Functions) -> set[Path]:
+    """The files that `--with` named for these functions, and the neighbours that they import."""
+    given = {functions.files[name] for name in records} if isinstance(functions, LoadedFunctions) else set()
+    imported = module_files([record.function for record in records.values()])
+    return given | {file for file in imported if file.parent in {path.parent for path in given}}
 
 
 def matched(

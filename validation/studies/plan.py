@@ -83,7 +83,7 @@ def _parameters(family: str) -> dict[str, Any]:
     return catalog.model_parameters(family) if family in catalog.MODELS else {}
 
 
-def _family_sources(family: str, section: ModelSection) -> Iterator[Source]:
+def _family_axes(family: str, section: ModelSection) -> list[list[Any]]:
     axes = []
     for key, default in _parameters(family).items():
         values = getattr(section, key, None)
@@ -91,14 +91,17 @@ def _family_sources(family: str, section: ModelSection) -> Iterator[Source]:
             values = [math.isqrt(states) for states in section.states]
             if [side * side for side in values] != section.states:
                 raise InputError(
-                    f"mdp.states: a grid's states must be squares, not {section.states}; or give size"
+                    f"mdp.states: those of {family} must be squares, not {section.states}; or give size"
                 )
         axes.append(values or [default])
-    for values in itertools.product(*axes):
-        yield Source(f"{family}:{','.join(map(str, values))}" if values else family)
+    return axes
 
 
-def _sources(section: ModelSection) -> Iterator[Source]:
+def _canonical(study: Study, kind: str, spec: str, names: Any) -> str:
+    return spec if spec in study.paths else catalog.canonical(kind, spec, names)
+
+
+def _sources(study: Study, section: ModelSection) -> Iterator[Source]:
     if not section.family and not section.model:
         raise InputError("[mdp] needs a family or a model")
     taken = {key for family in section.family or [] for key in _parameters(family)}
@@ -106,10 +109,11 @@ def _sources(section: ModelSection) -> Iterator[Source]:
         if getattr(section, key) and key not in taken and not (key == "states" and "size" in taken):
             raise InputError(f"mdp.{key}: none of the families {section.family or []} has it")
     for family in section.family or []:
-        yield from _family_sources(family, section)
+        for values in itertools.product(*_family_axes(family, section)):
+            yield Source(f"{family}:{','.join(map(str, values))}" if values else family)
     for model in section.model or []:
         outcome = None if section.outcome is None else str(section.outcome)
-        yield Source(catalog.canonical("model", model, catalog.MODELS), section.layout, outcome)
+        yield Source(_canonical(study, "model", model, catalog.MODELS), section.layout, outcome)
 
 
 def _feature_specs(section: FeatureSection) -> Iterator[str]:
@@ -129,11 +133,11 @@ def _feature_specs(section: FeatureSection) -> Iterator[str]:
             )
 
 
-def _problem_jobs(base: Job, problem: ProblemSection) -> Iterator[Job]:
+def _problem_jobs(study: Study, base: Job, problem: ProblemSection) -> Iterator[Job]:
     also = problem.also or []
     for temperature, weights in itertools.product(problem.temperature, problem.weights):
         job = base._replace(
-            temperature=temperature, weights=catalog.canonical("weights", weights, catalog.WEIGHTS)
+            temperature=temperature, weights=_canonical(study, "weights", weights, catalog.WEIGHTS)
         )
         for p in problem.p:
             for solver in problem.solver:
@@ -149,11 +153,11 @@ def _first_instance(study: Study) -> Iterator[Job]:
     ] or [(None, False)]
     for section in study.mdp:
         for source, discount, (spec, lookahead) in itertools.product(
-            _sources(section), _axis(section.discount), features
+            _sources(study, section), _axis(section.discount), features
         ):
             base = Job("certificate", source, 0, discount, spec, lookahead=lookahead)
             if study.problem or not study.learning:
-                yield from _problem_jobs(base, study.problem or ProblemSection())
+                yield from _problem_jobs(study, base, study.problem or ProblemSection())
             if study.learning:
                 for method, samples in itertools.product(study.learning.method, study.learning.samples):
                     used = spec if "features" in LEARNERS[method].options else None
@@ -162,6 +166,31 @@ def _first_instance(study: Study) -> Iterator[Job]:
                             f"features.lookahead needs the model, which the method {method} lacks"
                         )
                     yield Job("learning", source, 0, discount, used, solver=method, samples=samples)
+
+
+def _most_cells(study: Study) -> int:
+    """An upper bound on the number of cells, by arithmetic alone."""
+
+    def product(*axes: Any) -> int:
+        return math.prod(len(_axis(axis)) for axis in axes)
+
+    models = sum(
+        (sum(product(*_family_axes(family, one)) for family in one.family or []) + len(one.model or []))
+        * product(one.discount)
+        for one in study.mdp
+    )
+    features = sum(
+        (len(one.file or []) + len(one.kind or []) * product(one.count, one.constant)) * len(one.lookahead)
+        for one in study.features or []
+    )
+    problem, learning = study.problem or ProblemSection(), study.learning
+    runs = product(problem.temperature, problem.weights, problem.p) * (
+        len(problem.solver) + len(problem.also or [])
+    )
+    runs = runs * bool(study.problem or not learning) + (
+        product(learning.method, learning.samples) if learning else 0
+    )
+    return models * max(features, 1) * runs
 
 
 def _varies(study: Study, job: Job) -> bool:
@@ -180,11 +209,8 @@ class Plan:
 
     def __init__(self, study: Study) -> None:
         self.instances = study.instances
-        self.cells: list[Job] = []
-        for job in _first_instance(study):
-            self.cells.append(job)
-            check_size("study rows", 10 * len(self.cells), "the study, whose cells count ten rows each")
-        self.cells = list(dict.fromkeys(self.cells))
+        check_size("study cells", _most_cells(study), "the study")
+        self.cells = list(dict.fromkeys(_first_instance(study)))
         self.repeated = [job for job in self.cells if _varies(study, job)]
         self.total = len(self.cells) + (self.instances - 1) * len(self.repeated)
         check_size("study rows", self.total, "the study")

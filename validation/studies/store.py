@@ -1,25 +1,32 @@
 """A study's folder: rows in SQLite, written as they finish, by one run at a time."""
 
 import json
-import platform
+import re
 import sqlite3
-import threading
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from pydantic import TypeAdapter
+
+from lpmdp._arguments.limits import check_memory
 from lpmdp.errors import InputError
 from lpmdp.io.formats.writing import check_output, check_own_files
-from lpmdp.validation.studies.plan import KINDS, Job, Plan
-from lpmdp.validation.studies.study_file import ProblemSection, Study, stored_study
+from lpmdp.validation.studies.inputs import INPUTS
+from lpmdp.validation.studies.plan import KINDS, Job
+from lpmdp.validation.studies.study_file import Study, stored_study
+from lpmdp.validation.studies.work import Finished, library_versions
 
-VERSION = 1
+VERSION = 2
 DATABASE = "results.sqlite"
 _APPLICATION = 0x4C504D44  # "LPMD"
 _FLAGS = ("violated", "premise_met", "converged", "radii_cover")
+_TEXT_COLUMN = re.compile(
+    r"id|failure|model|features|weights|p_asked|solver|method|status|projection|verdicts|"
+    r"theorem1[01]|refined|residual_bound|claim\d+"
+)
 _ORDER = (
     "model",
     "discount",
@@ -33,122 +40,157 @@ _ORDER = (
     "samples",
     "id",
 )
-_SCHEMA = f"""
-    BEGIN;
+_FIRST_SCHEMA = f"""
     PRAGMA application_id = {_APPLICATION};
-    PRAGMA user_version = {VERSION};
     CREATE TABLE runs (started TEXT, study TEXT, files TEXT, libraries TEXT);
     CREATE TABLE jobs (id TEXT PRIMARY KEY, job TEXT) WITHOUT ROWID;
-    COMMIT;
 """
+_TO_VERSION_2 = """
+    ALTER TABLE jobs ADD COLUMN retry_above REAL;
+    ALTER TABLE jobs ADD COLUMN libraries INTEGER;
+    CREATE TABLE libraries (id INTEGER PRIMARY KEY, versions TEXT UNIQUE);
+    PRAGMA user_version = 2;
+"""
+_ROW_BYTES = 3500  # what a report takes for each row, as measured
+
+
+class Run(NamedTuple):
+    """A study as it was run, the digests of its files, and the library versions."""
+
+    study: Study
+    files: dict[str, str]
+    libraries: dict[str, str]
+
+
+_TEXTS = TypeAdapter(dict[str, str])
 
 
 class Store:
-    """The tables `runs` and `jobs`, and one table of rows for each kind of job."""
+    """The tables `runs`, `jobs` and `libraries`, and one table of rows for each kind of job."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.connection = connection
-        self._lock = threading.Lock()  # joblib asks for the next task from a thread of its own
+    def __init__(self, connection: sqlite3.Connection, path: Path, version: int) -> None:
+        self.connection, self.path, self.version = connection, path, version
 
     def _query(self, sql: str, *values: Any) -> list[Any]:
-        with self._lock:
-            return self.connection.execute(sql, values).fetchall()
+        return self.connection.execute(sql, values).fetchall()
 
-    def last_run(self) -> tuple[Study, dict[str, str], dict[str, str]] | None:
-        """The study as it was last run, the digests of its files, and the library versions."""
-        found = self._query("SELECT study, files, libraries FROM runs ORDER BY rowid DESC LIMIT 1")
-        if not found:
-            return None
-        study, files, libraries = found[0]
-        return stored_study(study), json.loads(files), json.loads(libraries)
+    def _has_table(self, name: str) -> bool:
+        return bool(self._query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
 
-    def begin(self, study: Study, plan: Plan) -> None:
-        """Record a run, if its study is the stored one or only adds to it."""
-        files = study.file_digests()
-        if (last := self.last_run()) and (change := _conflict(last[0], last[1], study, files, plan)):
+    @contextmanager
+    def _reading(self, table: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError, RecursionError) as error:
+            cause = str(error).partition("\n")[0]
             raise InputError(
-                f"this folder holds another study ({change}); only more instances or axis values extend it"
+                f"{self.path}: its table '{table}' is damaged ({cause}); restore it from a copy"
+            ) from error
+
+    def last_run(self) -> Run | None:
+        """The last run, unless there has been none."""
+        found = self._query("SELECT study, files, libraries FROM runs ORDER BY rowid DESC LIMIT 1")
+        with self._reading("runs"):
+            if not found and self._query("SELECT 1 FROM jobs LIMIT 1"):
+                raise ValueError("it is empty")
+            if not found:
+                return None
+            files, libraries = map(_TEXTS.validate_json, found[0][1:])
+            return Run(stored_study(found[0][0], files), files, libraries)
+
+    def _migrate(self) -> None:
+        """Version 1 stored the study's own folder, and did not say which failures may pass."""
+        for statement in _TO_VERSION_2.split(";"):
+            self._query(statement)
+        self._query("UPDATE runs SET study = json_remove(study, '$.folder')")
+        self._query("INSERT INTO libraries SELECT 1, libraries FROM runs ORDER BY rowid DESC LIMIT 1")
+        self._query("UPDATE jobs SET libraries = 1")
+        for kind in filter(self._has_table, KINDS):
+            self._query(
+                f"UPDATE jobs SET retry_above = 0 WHERE id IN (SELECT id FROM {kind} WHERE failure NOT NULL)"
             )
-        libraries = {name: version(name) for name in ("lpmdp", "numpy", "scipy", "cvxpy", "clarabel")}
-        libraries["python"] = platform.python_version()
-        record = datetime.now(UTC).isoformat(), study_json(study), json.dumps(files), json.dumps(libraries)
+        self.version = VERSION
+
+    def begin(self, study: Study, files: dict[str, str]) -> None:
+        """Record a run, once the folder has its files."""
+        record = (
+            datetime.now(UTC).isoformat(),
+            study_json(study),
+            *map(json.dumps, (files, library_versions())),
+        )
         with self.connection:
-            self.connection.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", record)
+            self._query("BEGIN")
+            if self.version == 1:
+                self._migrate()
+            self._query("INSERT INTO runs VALUES (?, ?, ?, ?)", *record)
 
-    def count(self) -> int:
-        """How many rows are finished."""
-        return int(self._query("SELECT count(*) FROM jobs")[0][0])
+    def count(self, time_limit: float = 0.0) -> int:
+        """How many rows there are, without those that a run with this time limit would try again."""
+        condition = "WHERE NOT coalesce(retry_above < ?, 0)" if self.version > 1 else "WHERE ? >= 0"
+        return int(self._query(f"SELECT count(*) FROM jobs {condition}", time_limit)[0][0])
 
-    def job(self, row_id: str) -> Job | None:
-        """The job behind a finished row."""
-        found = self._query("SELECT job FROM jobs WHERE id = ?", row_id)
-        return Job.from_json(found[0][0]) if found else None
+    def has(self, row_id: str, time_limit: float) -> bool:
+        """Whether a row is finished, for a run with this time limit."""
+        sql = "SELECT 1 FROM jobs WHERE id = ? AND NOT coalesce(retry_above < ?, 0)"
+        return bool(self._query(sql, row_id, time_limit))
 
-    def add(self, rows: list[tuple[Job, dict[str, Any]]]) -> None:
-        """Store all of these rows, or none."""
-        with self._lock, self.connection as connection:
-            for job, row in rows:
-                connection.execute("INSERT INTO jobs VALUES (?, ?)", (job.id, job.to_json()))
-                connection.execute(
-                    f"CREATE TABLE IF NOT EXISTS {job.kind} (id TEXT PRIMARY KEY, failure, violated)"
-                )
-                known = {column[1] for column in connection.execute(f"PRAGMA table_info({job.kind})")}
+    def finished(self, row_id: str) -> Finished | None:
+        """One stored row, with its job and the versions that computed it."""
+        extra = (
+            "retry_above, (SELECT versions FROM libraries WHERE id = libraries)"
+            if self.version > 1
+            else "NULL, NULL"
+        )
+        if not (found := self._query(f"SELECT job, {extra} FROM jobs WHERE id = ?", row_id)):
+            return None
+        with self._reading("jobs"):
+            (text, retry_above, versions), job = found[0], Job.from_json(found[0][0])
+            if job.id != row_id or job.kind not in KINDS:
+                raise ValueError(f"row {row_id} has another job, {text}")
+            cursor = self.connection.execute(f"SELECT * FROM {job.kind} WHERE id = ?", (row_id,))
+            if (values := cursor.fetchone()) is None:
+                raise ValueError(f"row {row_id} has no results")
+            row = dict(zip((column[0] for column in cursor.description), values, strict=True))
+            return Finished(
+                job, row, retry_above if row["failure"] else None, versions and _TEXTS.validate_json(versions)
+            )
+
+    def add(self, rows: list[Finished]) -> None:
+        """Store all of these rows, or none. A row that was tried before is replaced."""
+        with self.connection:
+            for job, row, retry_above, libraries in rows:
+                versions = json.dumps(libraries or library_versions())
+                self._query("INSERT OR IGNORE INTO libraries (versions) VALUES (?)", versions)
+                sql = "INSERT OR REPLACE INTO jobs SELECT ?, ?, ?, id FROM libraries WHERE versions = ?"
+                self._query(sql, job.id, job.to_json(), retry_above, versions)
+                self._query(f"CREATE TABLE IF NOT EXISTS {job.kind} (id TEXT PRIMARY KEY, failure, violated)")
+                known = {column[1] for column in self._query(f"PRAGMA table_info({job.kind})")}
                 for name in (name for name in row if name not in known):
-                    connection.execute(f'ALTER TABLE {job.kind} ADD COLUMN "{name}"')
+                    self._query(f'ALTER TABLE {job.kind} ADD COLUMN "{name}"')
                 names, marks = ", ".join(f'"{name}"' for name in row), ", ".join("?" * len(row))
                 values = [value.item() if hasattr(value, "item") else value for value in row.values()]
-                connection.execute(f"INSERT INTO {job.kind} ({names}) VALUES ({marks})", values)
+                self._query(f"INSERT OR REPLACE INTO {job.kind} ({names}) VALUES ({marks})", *values)
 
     def frame(self, kind: str) -> Any:
         """The rows of one kind as a DataFrame, in an order that does not depend on how they were run."""
         import pandas as pd
 
-        if not self._query("SELECT 1 FROM sqlite_master WHERE name = ?", kind):
+        if not self._has_table(kind):
             return pd.DataFrame(columns=["id", "violated", "failure"])
-        rows = pd.read_sql_query(f"SELECT * FROM {kind}", self.connection)
-        rows = rows.astype({name: "boolean" for name in _FLAGS if name in rows})
-        rows = rows.sort_values([name for name in _ORDER if name in rows], ignore_index=True)
+        count = self._query(f"SELECT count(*) FROM {kind}")[0][0]
+        check_memory(count * _ROW_BYTES, f"reading the {count:,} {kind} rows of {self.path}")
+        with self._reading(kind):
+            rows = pd.read_sql_query(f"SELECT * FROM {kind}", self.connection)
+            rows = rows.astype({name: "boolean" for name in _FLAGS if name in rows})
+            for name in (name for name in rows if not _TEXT_COLUMN.fullmatch(name)):
+                rows[name] = pd.to_numeric(rows[name])
+            rows = rows.sort_values([name for name in _ORDER if name in rows], ignore_index=True)
         return rows[[name for name in rows if name not in ("failure", "violated")] + ["violated", "failure"]]
 
 
 def study_json(study: Study) -> str:
     """The study with its defaults written out, so that it means the same to a later version."""
     return study.model_dump_json(exclude_none=True)
-
-
-def _conflict(
-    old: Study, old_files: dict[str, str], new: Study, files: dict[str, str], plan: Plan
-) -> str | None:
-    def settings(study: Study) -> dict[str, Any]:
-        problem = study.problem or ProblemSection()
-        code = {
-            f"{name}, or a function or value that it uses,": f.digest for name, f in study.functions.items()
-        }
-        fixed = {
-            "projection": problem.projection,
-            "starts": problem.starts,
-            "the list of claims": problem.claims,
-        }
-        return {"seed": study.seed, **fixed, **code}
-
-    before, after = settings(old) | old_files, settings(new) | files
-    if old.learning and new.learning:
-        before["delta"], after["delta"] = old.learning.delta, new.learning.delta
-    if lost_function := old.functions.keys() - new.functions.keys():
-        return f"it has rows for {min(lost_function)}"
-    if changed := [name for name in before if before[name] != after.get(name)]:
-        return f"{changed[0]} has changed"
-    if new.instances < old.instances:
-        return f"it has {old.instances} instances"
-    cells = set(plan.cells)
-    if lost := next((job for job in Plan(old).cells if job not in cells), None):
-        fields = (
-            f"{name} {value}"
-            for name, value in lost._asdict().items()
-            if value is not None and value is not False and name not in ("kind", "source", "instance")
-        )
-        return f"it has {lost.kind} rows for {lost.source.model}, {', '.join(fields)}"
-    return None
 
 
 def check_report_files(folder: Path, study: Study, kinds: Collection[str]) -> None:
@@ -162,7 +204,7 @@ def check_report_files(folder: Path, study: Study, kinds: Collection[str]) -> No
         beginnings["verdicts.tex"] = r"\\begin\{tabular\}.*bound & solver & rows"
     check_own_files(folder, beginnings)
     for name in beginnings if folder.is_dir() else ():
-        check_output(folder / name, map(study.locate, study.file_names()))
+        check_output(folder / name, study.paths.values())
 
 
 @contextmanager
@@ -190,23 +232,30 @@ def open_store(folder: str | Path, write: bool = False) -> Iterator[Store]:
         with ExitStack() as stack:
             if write:
                 stack.enter_context(_only_run(path.parent))
-            connection = stack.enter_context(
-                closing(sqlite3.connect(path, timeout=120, check_same_thread=False))
-            )
+            connection = stack.enter_context(closing(sqlite3.connect(path, timeout=120)))
             if write and not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                connection.executescript(_SCHEMA)
+                connection.executescript(f"BEGIN; {_FIRST_SCHEMA} {_TO_VERSION_2} COMMIT;")
             marks = [
                 connection.execute(f"PRAGMA {name}").fetchone()[0]
                 for name in ("application_id", "user_version")
             ]
             if marks[0] != _APPLICATION:
                 raise InputError(f"{path} does not hold a study's results")
-            if marks[1] != VERSION:
+            if not 1 <= marks[1] <= VERSION:
                 raise InputError(
-                    f"{path} has format version {marks[1]}, and this lpmdp reads {VERSION}; upgrade lpmdp"
+                    f"{path} has format version {marks[1]}, and this lpmdp reads 1 to {VERSION}; upgrade "
+                    "lpmdp"
                 )
-            yield Store(connection)
+            yield Store(connection, path, marks[1])
     except sqlite3.Error as error:
         advice = "; finished rows are kept, so free some space and run it again"
         is_space = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
         raise InputError(f"{path}: {error}{advice * is_space}") from error
+
+
+def input_files(folder: str | Path) -> list[Path]:
+    """The files that a study's folder needs: its record, its copies, and in version 1 the originals."""
+    with open_store(folder) as store:
+        last = store.last_run()
+    originals = [Path(last.study.folder, name) for name in last.files] if last else []
+    return [Path(folder, DATABASE), *Path(folder, INPUTS).rglob("*"), *originals]

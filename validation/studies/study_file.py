@@ -1,7 +1,6 @@
 """The study file: its keys, and the checks on their values."""
 
 import difflib
-import hashlib
 import json
 import tomllib
 from collections.abc import Mapping
@@ -34,18 +33,21 @@ from lpmdp._arguments.checks import (
 from lpmdp.errors import InputError
 from lpmdp.solvers.projection.on_span import PROJECTION_METHODS
 from lpmdp.solvers.residual.minimizers import MINIMIZERS
+from lpmdp.typing import Functions
 from lpmdp.validation import catalog
 from lpmdp.validation.certificates.claims.language import parse_claims
 from lpmdp.validation.learning.methods import LEARNERS
-from lpmdp.validation.studies.functions import FunctionRecord, Functions, Gatherer
+from lpmdp.validation.studies.functions import FunctionRecord, Gatherer
 from lpmdp.validation.user_code.calls import Function, named
 
 SHIPPED = ("quick", "broad", "control", "samples")
-_LARGEST_FILE = 1_000_000
+_LARGEST_FILE = _MOST_VALUES = 1_000_000
 _T = TypeVar("_T")
 
 
 def _as_axis(value: Any) -> list[Any]:
+    if isinstance(value, range) and value[_MOST_VALUES:]:
+        raise InputError(f"an axis may have {_MOST_VALUES:,} values")
     if value == []:
         raise InputError("the list is empty")
     return list(value) if isinstance(value, list | tuple | range) else [value]
@@ -142,6 +144,7 @@ class ProblemSection(_StudyTable):
     also: Axis[Annotated[Name, _one_of("pvi", "programs", "lspi", "paper")]] | None = None
     projection: Annotated[Name, _one_of(*PROJECTION_METHODS)] = "auto"
     starts: Count | None = None
+    max_iterations: Count | None = None
     claims: Annotated[list[str], BeforeValidator(_as_claims)] = []
 
 
@@ -154,7 +157,7 @@ class LearningSection(_StudyTable):
 
 
 class Study(_StudyTable):
-    """A grid of problems. Files are named relative to `folder`."""
+    """A grid of problems. Files are named relative to `folder`, and `paths` says where each is read from."""
 
     seed: Whole = 0
     instances: Count = 1
@@ -162,7 +165,9 @@ class Study(_StudyTable):
     features: Axis[FeatureSection] | None = None
     problem: ProblemSection | None = None
     learning: LearningSection | None = None
-    folder: str = "."
+    time_limit: Annotated[Number, AfterValidator(partial(as_positive, "it"))] = 600.0
+    folder: str = Field(".", exclude=True)
+    paths: Mapping[str, str] = Field({}, exclude=True)
     functions: dict[str, FunctionRecord] = {}
 
     @property
@@ -181,7 +186,12 @@ class Study(_StudyTable):
 
     def locate(self, spec: str) -> str:
         """A file's full path, or any other spec as it is."""
-        return str(path) if (path := Path(self.folder, spec)).is_file() and path.suffix else spec
+        return self.paths.get(spec, spec)
+
+    def is_built_in(self, spec: str) -> bool:
+        """Whether a spec begins with the name of an example, or of a kind of features or weights."""
+        name = spec.partition(":")[0].strip().lower().replace("_", "-")
+        return name in (*catalog.MODELS, *catalog.FEATURES, *catalog.WEIGHTS, "gym")
 
     def file_names(self) -> list[str]:
         """The values that may name a file."""
@@ -189,14 +199,19 @@ class Study(_StudyTable):
         names += [name for section in self.features or [] for name in section.file or []]
         return names + (self.problem.weights if self.problem else [])
 
-    def file_digests(self) -> dict[str, str]:
-        """A digest of each file that the study names, so that a changed one is noticed."""
-        digests = {}
-        for name in self.file_names():
-            if (path := Path(self.locate(name))).suffix and path.is_file():
-                with path.open("rb") as file:
-                    digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
-        return digests
+    def with_file_names(self, names: Mapping[str, str]) -> "Study":
+        """The same study with other names for some of its files."""
+
+        def renamed(section: Any, key: str) -> Any:
+            values = getattr(section, key, None)
+            return section.model_copy(update={key: [names.get(x, x) for x in values]}) if values else section
+
+        changes = {
+            "mdp": [renamed(section, "model") for section in self.mdp],
+            "problem": renamed(self.problem, "weights"),
+        }
+        changes["features"] = self.features and [renamed(section, "file") for section in self.features]
+        return self.model_copy(update=changes)
 
 
 _SECTIONS: dict[str, type[BaseModel]] = {
@@ -212,7 +227,7 @@ def _complaint(error: Any) -> str:
     place = ".".join(keys)
     if error["type"] == "extra_forbidden":
         known = list((_SECTIONS[keys[0]] if len(keys) > 1 else Study).model_fields)
-        known = [key for key in known if key not in ("folder", "functions")]
+        known = [key for key in known if key not in ("folder", "paths", "functions")]
         homes = [f"[{name}]" for name, section in _SECTIONS.items() if keys[-1] in section.model_fields]
         close = difflib.get_close_matches(keys[-1], known, 1)
         hint = f"it belongs in {homes[0]}" if homes else f"did you mean '{close[0]}'?" if close else ""
@@ -234,7 +249,9 @@ def _read_toml(source: str | Path) -> dict[str, Any]:
         return {"folder": str(path.resolve().parent)} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; the shipped studies are {', '.join(SHIPPED)}") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
         rules = "TOML is UTF-8, with text in straight quotes, decimal points, and # before a title"
         raise InputError(f"{path}: {error}. {rules}") from error
 
@@ -246,9 +263,9 @@ def _validated(given: dict[str, Any], name: object) -> Study:
         raise InputError(f"{name}: {'; '.join(map(_complaint, error.errors()))}") from error
 
 
-def stored_study(text: str) -> Study:
+def stored_study(text: str, files: Mapping[str, str]) -> Study:
     """A study as `study_json` wrote it. It has the records of its functions, but not their code."""
-    return _validated(json.loads(text), "the stored study")
+    return _validated({**json.loads(text), "paths": {name: name for name in files}}, "the study")
 
 
 def read_study(source: str | Path | Mapping[str, Any] | Study, functions: Functions = ()) -> Study:
@@ -257,6 +274,8 @@ def read_study(source: str | Path | Mapping[str, Any] | Study, functions: Functi
         return source
     given = {"folder": str(Path.cwd()), **source} if isinstance(source, Mapping) else _read_toml(source)
     name, gatherer = "the study" if isinstance(source, Mapping) else source, Gatherer(functions)
-    if "functions" in map(str.lower, map(str, given)):
-        raise InputError(f"{name}: unknown key 'functions'; a study cannot load code, so pass it with --with")
+    if own := {"functions", "paths"} & set(map(str.lower, map(str, given))):
+        raise InputError(
+            f"{name}: unknown key '{min(own)}'; a study cannot load code, so pass it with --with"
+        )
     return _validated(gatherer.named(given) | {"functions": gatherer.records}, name)

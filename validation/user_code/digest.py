@@ -184,16 +184,25 @@ def reads_argument(function: Function, position: int) -> bool:
     return name in code.co_cellvars or any(name in np.atleast_1d(step.argval) for step in steps)
 
 
-def packed(value: Any) -> bytes:
+def _modules(value: Any) -> set[str]:
+    list((walk := _Walk()).of(value))
+    return (walk.modules & sys.modules.keys()) - {"__main__"}
+
+
+def module_files(value: Any) -> set[Path]:
+    """The files of the user's modules that a value depends on."""
+    return {Path(file).resolve() for name in _modules(value) if (file := sys.modules[name].__file__)}
+
+
+def packed(value: Any, functions: Any = None) -> bytes:
     """A value with all of the user's code that it needs, so that a worker needs no file of theirs.
 
-    Only another process may unpack it: in this one, that would overwrite the user's classes.
+    `functions` names those that the value holds inside objects of this package. Only another process
+    may unpack it: in this one, that would overwrite the user's classes.
     """
     import cloudpickle
 
-    walk = _Walk()
-    list(walk.of(value))
-    wanted = (walk.modules & sys.modules.keys()) - cloudpickle.list_registry_pickle_by_value() - {"__main__"}
+    wanted = _modules([value, functions]) - cloudpickle.list_registry_pickle_by_value()
     modules = [sys.modules[name] for name in wanted]
     try:
         for module in modules:

@@ -31,10 +31,10 @@ def _run(path: Path) -> dict[str, Function]:
 
 
 class LoadedFunctions(dict[str, Function]):
-    """Functions by name, with the name of the file that each came from."""
+    """Functions by name, with the file that each came from."""
 
     def __init__(self) -> None:
-        self.files: dict[str, str] = {}
+        self.files: dict[str, Path] = {}
 
 
 def load_functions(paths: Iterable[Path] | None) -> LoadedFunctions:
@@ -42,7 +42,7 @@ def load_functions(paths: Iterable[Path] | None) -> LoadedFunctions:
     loaded = LoadedFunctions()
     for path in paths or ():
         loaded.update(functions := _run(path))
-        loaded.files |= dict.fromkeys(functions, path.name)
+        loaded.files |= dict.fromkeys(functions, path.resolve())
     return loaded
 
 

@@ -15,11 +15,11 @@ import pytest
 from lpmdp import examples
 from lpmdp.validation import read_results, replay, run_study, verify
 from lpmdp.validation.certificates import truth
-from lpmdp.validation.studies import rows as study_rows
 from lpmdp.validation.studies.plan import Plan
 from lpmdp.validation.studies.runner import run_jobs
 from lpmdp.validation.studies.store import open_store
 from lpmdp.validation.studies.study_file import read_study
+from lpmdp.validation.studies.work import Request, StudyWork, compute
 from tests.stored_files import STORED
 
 TEXT = """seed = 3
@@ -93,7 +93,7 @@ def test_a_stopped_run_resumes(reference, tmp_path, command, stop, status):
         assert process.returncode == status
 
     def enough(done, total):
-        if (read_results(tmp_path / "out")["instance"] < 12).sum() == 96:
+        if done >= 96 and (read_results(tmp_path / "out")["instance"] < 12).sum() == 96:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -105,7 +105,7 @@ def test_a_stopped_run_resumes(reference, tmp_path, command, stop, status):
 def test_a_full_disk_loses_nothing(reference, tmp_path, monkeypatch):
     def cramped(*arguments, connect=sqlite3.connect, **options):
         connection = connect(*arguments, **options)
-        connection.execute("PRAGMA max_page_count = 12")
+        connection.execute("PRAGMA max_page_count = 14")
         return connection
 
     with monkeypatch.context() as patch, pytest.raises(ValueError, match="free some space"):
@@ -178,15 +178,12 @@ def test_another_study_is_refused(reference, changes, words):
 
 def test_the_truth_is_shared_and_the_mdp_is_paired(tmp_path, monkeypatch):
     solved, projected = [], []
-    monkeypatch.setattr(
-        truth, "solve", lambda mdp, *rest, solve=truth.solve: solved.append(mdp) or solve(mdp, *rest)
-    )
-    monkeypatch.setattr(
-        truth.GroundTruth,
-        "of",
-        lambda *given, of=truth.GroundTruth.of: projected.append(given[0]) or of(*given),
-    )
-    run_jobs(study(instances=1, features={"count": [2, 3]}), tmp_path, workers=1)
+    solve, of = truth.solve, truth.GroundTruth.of
+    monkeypatch.setattr(truth, "solve", lambda mdp, *rest: solved.append(mdp) or solve(mdp, *rest))
+    monkeypatch.setattr(truth.GroundTruth, "of", lambda *given: projected.append(given[0]) or of(*given))
+    work = StudyWork(small := read_study(study(instances=1, features={"count": [2, 3]})))
+    for job in Plan(small).cells:
+        work(Request(compute, job, {}))
     assert (len(solved), len(projected)) == (2 * 2, 2 * 2 * 2)
     assert len({mdp.rewards.tobytes() for mdp in solved}) == 1
     assert len({problem.features.tobytes() for problem in projected}) == 2
@@ -224,17 +221,6 @@ def test_a_study_as_people_save_it(tmp_path):
     assert Plan(read_study(tmp_path / "s.toml")).cells == Plan(read_study(study())).cells
 
 
-def test_a_failure_is_a_row_and_an_exit_status(lpmdp, monkeypatch):
-    def flaky(problem, *arguments, certify=study_rows.certify, **options):
-        return certify(problem, *arguments, **options) if problem.p == 2 else 1 / 0
-
-    monkeypatch.setattr(study_rows, "certify", flaky)
-    Path("s.toml").write_text(TEXT.replace("instances = 12", "instances = 1"))
-    result = lpmdp("batch", "s.toml", "--out", "out", "--workers", 1)
-    assert (result.status, "in 8 certificates" in result.out, "failed: 4" in result.out) == (3, True, True)
-    assert pd.read_csv("out/results.csv")["failure"].str.contains("ZeroDivisionError").sum() == 4
-
-
 def test_replay_gives_the_row_again_and_saves_a_proof(reference, lpmdp):
     row = read_results(reference).iloc[37]
     assert (
@@ -264,9 +250,10 @@ def test_fixed_models_and_every_other_kind_of_row(tmp_path, monkeypatch):
     assert "<b>" not in Path("out/report.html").read_text()
     assert pd.read_csv("out/results.csv")["model"][0] == "'=<b>own.npz"
     examples.forest(fire=0.5).save("=<b>own.npz")
-    for attempt in (lambda: run_jobs(given, "out"), lambda: replay("out", rows["id"][0])):
-        with pytest.raises(ValueError, match="has changed"):
-            attempt()
+    with pytest.raises(ValueError, match="has changed"):
+        run_jobs(given, "out")
+    assert replay("out", rows["id"][0]).error == rows["error"][0]
+    assert verify("out", "all", workers=1).outcome == "proved"
 
 
 def test_stored_formats(tmp_path):
@@ -274,7 +261,7 @@ def test_stored_formats(tmp_path):
     row = read_results(tmp_path).iloc[0]
     assert replay(tmp_path, row["id"]).ratio == pytest.approx(row["ratio"])
     with closing(sqlite3.connect(tmp_path / "results.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     with pytest.raises(ValueError, match="upgrade"):
         read_results(tmp_path)
 

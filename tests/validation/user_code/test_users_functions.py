@@ -2,6 +2,7 @@ import functools
 import gc
 import importlib
 import json
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -157,8 +158,11 @@ def test_a_study_of_users_code_runs_resumes_and_replays(mine, lpmdp):
     )
     assert "add --with mine.py" in lpmdp("replay", "one", row["id"]).err
     assert lpmdp("report", "one").status == 1  # which needs no code
-    command = Path("one/report.html").read_text().partition("<td>lpmdp replay")[2].partition("<")[0]
+    command = Path("one/report.html").read_text().partition("<code>lpmdp replay")[2].partition("<")[0]
+    Path("mine.py").unlink()
+    os.chdir("one")
     assert lpmdp("replay", *shlex.split(command)).status == 1
+    assert lpmdp("verify", ".", "--with", "inputs/code/mine.py", "--rows", 3).status == 0
 
 
 @pytest.mark.parametrize(

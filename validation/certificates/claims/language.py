@@ -206,7 +206,7 @@ BOUNDS = {
     "theorem10": Bound("Theorem 10", "error <= C E", "error <= constant * best_error" + _IF_MINIMISER),
     "theorem11": Bound(
         "Theorem 11",
-        "distance to best fit <= (1 + C) E",
+        "distance to the best fit <= (1 + C) E",
         "distance_to_best <= (1 + constant) * best_error" + _IF_MINIMISER,
     ),
     "refined": Bound(

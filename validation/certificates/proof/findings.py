@@ -239,6 +239,9 @@ class Derivation(ProvedQuantities):
                 f"{name} is violated{strictly}", sure, holds or False in met, left.ball(), right.ball()
             )
         title = f"{name} holds{'' if holds else ', to 1e-5'}"
+        title += ", with error + best error for the distance to any best fit" * (
+            "distance_to_best" in claim.names
+        )
         return _finding(title, holds or left.high <= right.low + allowed, is_false, left.high, right.low)
 
     def _down_to_zero(self, name: str) -> Ends:

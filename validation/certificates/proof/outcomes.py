@@ -37,7 +37,7 @@ def weakest(findings: Iterable[Finding]) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Proof(Displayed):
-    """The result of rechecking a saved certificate.
+    """The result of rechecking a saved certificate, or the folder of a study.
 
     Attributes
     ----------
@@ -47,12 +47,15 @@ class Proof(Displayed):
     findings : tuple of Finding
         The outcome of each claim.
     model : str
-        A sentence that says which model the findings are about.
+        A sentence that says which model, or which rows, the findings are about.
+    interrupted : bool
+        Whether Ctrl-C ended the check of a folder early.
     """
 
     outcome: str
     model: str
     findings: tuple[Finding, ...]
+    interrupted: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Give the result as plain data, ready for JSON.

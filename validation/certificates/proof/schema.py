@@ -18,12 +18,13 @@ from pydantic import (
     model_validator,
 )
 
-from lpmdp._arguments.limits import check_size
+from lpmdp._arguments.limits import check_memory, check_size
 from lpmdp.errors import InputError
 from lpmdp.validation.certificates.claims.language import LOSSES, MOST_CLAIMS, parse_claim
 from lpmdp.validation.verdicts import Verdict
 
 FORMAT, VERSION = "lpmdp-certificate", 3
+_NUMBER_BYTES = 400  # what a proof takes for each number in the file, as measured
 Range = tuple[NonNegativeFloat, NonNegativeFloat]
 
 
@@ -187,10 +188,15 @@ def read_certificate(path: Path) -> CertificateFile:
     """Read a file and check its shape. Nothing in it is trusted yet."""
     try:
         check_size("file bytes", path.stat().st_size, str(path))
+        with path.open("rb") as file:
+            numbers = sum(part.count(b",") for part in iter(lambda: file.read(2**20), b""))
+        check_memory(_NUMBER_BYTES * numbers + 3 * path.stat().st_size, f"proving {path}")
         document = json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is cut short or is not JSON: {error}") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"{path} is not a certificate; make one with `lpmdp certify --save`")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import math
 import threading
-from pathlib import Path
+from typing import Any
 
-from lpmdp._arguments.checks import as_path
 from lpmdp.errors import import_extra
 from lpmdp.validation.certificates.proof.outcomes import Proof, weakest
-from lpmdp.validation.certificates.proof.schema import CertificateFile, read_certificate
+from lpmdp.validation.certificates.proof.schema import CertificateFile
 
 _BITS = 320  # beyond those that the largest value takes up
 _PRECISION_LOCK = threading.Lock()  # python-flint has one precision for the whole process
@@ -27,25 +27,6 @@ def _model_text(file: CertificateFile) -> str:
     return text
 
 
-def verify(path: str | Path) -> Proof:
-    """Recheck a saved certificate in ball arithmetic, which needs the `proof` extra.
-
-    Every claim is derived anew from the stored data and vectors, with no optimiser, and then compared with
-    the file.
-
-    Parameters
-    ----------
-    path : str or Path
-        A file that `Certificate.save` wrote.
-
-    Returns
-    -------
-    Proof
-        The `outcome`, and the `findings` behind it.
-    """
-    return prove(read_certificate(as_path(path)))
-
-
 def prove(file: CertificateFile) -> Proof:
     """The findings on the content of a file."""
     context = import_extra("flint", "proof").ctx
@@ -54,3 +35,10 @@ def prove(file: CertificateFile) -> Proof:
     with _PRECISION_LOCK, context.workprec(_BITS + max(math.frexp(max(map(abs, file.q_star)))[1], 0)):
         findings = tuple(Derivation(file).findings())
     return Proof(weakest(findings), _model_text(file), findings)
+
+
+def prove_certificate(certificate: Any) -> Proof:
+    """The same for a certificate that has not been saved."""
+    from lpmdp.validation.certificates.proof.export import certificate_json
+
+    return prove(CertificateFile.model_validate(json.loads(certificate_json(certificate))))

@@ -12,7 +12,7 @@ from lpmdp.problem import Problem
 from lpmdp.solvers.planning.optimum import solve
 from lpmdp.solvers.pvi.iteration import projected_value_iteration
 from lpmdp.solvers.residual.minimize import minimize_residual
-from lpmdp.validation.workers import on_cores
+from lpmdp.validation.workers.cores import on_cores
 
 EXPONENTS = (2, 8, 32, 80)
 KINDS = ("Gaussian", "U[0,1]", "U[-1,1]")
@@ -62,4 +62,5 @@ def settings(full: bool) -> list[tuple[str, float]]:
 def all_findings(seeds: int, full: bool, workers: int) -> Iterator[dict[str, Any]]:
     """One row for each setting and seed, as they finish."""
     cases = [(*setting, seed) for setting in settings(full) for seed in range(seeds)]
-    return on_cores(lambda case: findings_for(*case), cases, workers)
+    with on_cores(lambda case: findings_for(*case), workers) as run:
+        yield from run(cases)

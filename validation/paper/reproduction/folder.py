@@ -10,13 +10,14 @@ import matplotlib
 import pandas as pd
 
 from lpmdp._arguments.checks import as_count
+from lpmdp._arguments.limits import check_size
 from lpmdp.examples.theory import SHOWCASE_SEED
 from lpmdp.io.formats.writing import check_own_files, not_ours, write_text
 from lpmdp.validation.output.display import Displayed, Heading, Part, Table, to_text
 from lpmdp.validation.output.plotting import save_picture
 from lpmdp.validation.paper.reproduction.figures import FIGURES, all_figures
 from lpmdp.validation.paper.reproduction.findings import FINDINGS, all_findings, settings
-from lpmdp.validation.workers import as_workers
+from lpmdp.validation.workers.cores import as_workers
 
 _PICTURES = "pdf", "png"
 
@@ -95,6 +96,7 @@ def reproduce(
     Weighted L_p-Norm for Markov Decision Problem, arXiv:2604.06837 (2026), Section VII.
     """
     out, seeds = Path(out), as_count("seeds", seeds)
+    check_size("study cells", seeds, "seeds")
     workers = as_workers(workers)
     _check_folder(out)
     out.mkdir(parents=True, exist_ok=True)

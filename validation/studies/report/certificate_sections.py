@@ -2,19 +2,22 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from lpmdp.validation import catalog
 from lpmdp.validation.certificates.claims.language import BOUNDS
 from lpmdp.validation.output.display import Table
 from lpmdp.validation.output.plotting import COLOURS, new_figure
 from lpmdp.validation.studies.report.shared import (
+    PROBLEM,
     Cell,
     Section,
     groups,
+    mean_interval,
     median,
     share,
     short,
@@ -26,9 +29,11 @@ from lpmdp.validation.studies.study_file import Study
 from lpmdp.validation.verdicts import Verdict
 
 _CONSTANTS = {"refined_constant": "refined constant", "constant": "C(p)"}
+_MOST_POINTS = 1500
 _FIGURES = (
     "ratio", "zero_ratio", "constant", "refined_constant", "error", "sup_error", "centred_error", "residual",
-    "greedy_loss", "boltzmann_loss", "seconds", "premise_met", "converged",
+    "greedy_loss", "start_loss", "random_start_loss", "boltzmann_loss", "seconds", "premise_met", "converged",
+    "best_error", "best_residual",
 )  # fmt: skip
 
 
@@ -90,51 +95,109 @@ def answer(rows: pd.DataFrame, study: Study) -> str:
     others = "".join(
         f" {count:,} {'is' if count == 1 else 'are'} {name}." for name, count in left.items() if count
     )
+    largest = rows["refined_share"].max()
+    power = (
+        f" A refined constant {short(1 / largest)} times smaller would have passed too."
+        if 0 < largest < 1
+        else ""
+    )
     return (
         f"{claims}{opening} {total:,} certificates. "
         f"Theorem 10 holds in {held[0]:,} of the {applies:,} within its regime, "
-        f"and the refined bound in {held[1]:,} of all {total:,}{ratio}.{others}"
+        f"and the refined bound in {held[1]:,} of all {total:,}{ratio}.{others}{power}"
     )
+
+
+def _draw_ratios(panel: Any, rows: pd.DataFrame, axis: str) -> None:
+    found = [(label, group) for label, group in groups(rows, axis) if (group["ratio"] > 0).any()]
+    samples, places = [group["ratio"].dropna() for _, group in found], range(1, len(found) + 1)
+    panel.boxplot(
+        samples, whis=(0, 100), widths=0.3, medianprops={"color": COLOURS[0]}, label="observed ratio"
+    )
+    for offset, (name, label) in enumerate(_CONSTANTS.items(), 1):
+        # A constant that only some rows have would stand beside figures for other rows.
+        ends = [
+            group[name].quantile([0, 0.5, 1]) if group[name].notna().all() else [np.nan] * 3
+            for _, group in found
+        ]
+        low, middle, high = np.transpose(ends)
+        style = {
+            "fmt": "ov"[offset - 1],
+            "color": COLOURS[3 - offset],
+            "label": label if np.isfinite(middle).any() else None,
+        }
+        panel.errorbar(np.add(places, 0.12 + 0.13 * offset), middle, [middle - low, high - middle], **style)
+    slant = {"rotation": 30, "ha": "right"} if sum(len(label) for label, _ in found) > 40 else {}
+    panel.set_xticks(places, [label[-28:] for label, _ in found], parse_math=False, **slant)
+    panel.set(yscale="log", title=f"by {axis.removesuffix('_asked')}", ylabel="error / best error")
 
 
 def _ratios(rows: pd.DataFrame) -> Section:
-    rows = rows[rows["premise_met"] == 1].assign(
-        constant=lambda table: table["constant"].replace(np.inf, np.nan)
-    )
-    axes = varying(rows, always=("p_asked", "discount", "features", "weights"))
-    figure, panels = new_figure(2, (len(axes) + 1) // 2, width=5.0, height=3.2)
-    for spare in panels[len(axes) :]:
-        spare.remove()
+    rows = rows.assign(constant=rows["constant"].replace(np.inf, np.nan))
+    axes, figure = varying(rows), None
+    if axes:
+        figure, panels = new_figure(min(len(axes), 2), (len(axes) + 1) // 2, width=5.0, height=3.4)
+        for panel, axis in itertools.zip_longest(panels, axes):
+            _draw_ratios(panel, rows, axis) if axis else panel.remove()
+        entries = {
+            label: handle
+            for panel in panels
+            for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
+        }
+        figure.legend(entries.values(), entries, loc="outside upper center", ncols=3, frameon=False)
+
+    def in_regime(cell: Cell) -> Cell:
+        return lambda group: cell(group.dropna(subset="constant"))
+
     cells = {"median ratio": median("ratio"), "largest ratio": lambda group: short(group["ratio"].max())}
-    cells |= {"median greedy loss": median("greedy_loss")}
-    cells |= {"median C(p)": median("constant"), "median refined constant": median("refined_constant")}
-    for panel, axis in zip(panels, axes, strict=False):
-        found = [(label, group) for label, group in groups(rows, axis) if (group["ratio"] > 0).any()]
-        if found:
-            samples, places = [group["ratio"].dropna() for _, group in found], range(1, len(found) + 1)
-            panel.boxplot(
-                samples, whis=(0, 100), widths=0.3, medianprops={"color": COLOURS[0]}, label="observed ratio"
-            )
-            for offset, (name, label) in enumerate(_CONSTANTS.items(), 1):
-                low, middle, high = np.transpose([group[name].quantile([0, 0.5, 1]) for _, group in found])
-                beside, ranges = np.add(places, 0.12 + 0.13 * offset), [middle - low, high - middle]
-                panel.errorbar(
-                    beside, middle, ranges, fmt="ov"[offset - 1], color=COLOURS[3 - offset], label=label
-                )
-            slant = {"rotation": 30, "ha": "right"} if sum(len(label) for label, _ in found) > 40 else {}
-            panel.set_xticks(places, [label[-24:] for label, _ in found], parse_math=False, **slant)
-            panel.set(yscale="log", title=f"by {axis.removesuffix('_asked')}", ylabel="error / best error")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    cells |= {"median refined constant": median("refined_constant"), "rows in the regime": in_regime(len)}
+    cells |= {
+        "their median refined constant": in_regime(median("refined_constant")),
+        "their median C(p)": median("constant"),
+    }
     text = (
-        "Rows whose premise is met. Boxes show the ratio's quartiles and range, and bars the constants' "
-        "median and range. Each row has its own constants, so the ranges may overlap. "
-        "C(p) exists only in its regime."
+        "These are the rows whose premise is met and whose best error is not 0. Each row has its own "
+        "constants, so ranges may overlap although no row's ratio exceeds its constants. C(p) exists only "
+        "in the regime, so the last two columns compare the constants on those rows alone."
     )
+    legend = (
+        "Boxes show the ratio's quartiles and range, and bars a constant's median and range. C(p) is drawn "
+        "where every row has one."
+    )
+    tables = [table_by(rows, axis, cells) for axis in axes or ["p_asked"]]
     return Section(
-        "The observed ratio against the constants",
-        [text, *(table_by(rows, axis, cells) for axis in axes)],
-        figure,
+        "The observed ratio against the constants", [*[legend] * bool(axes), text, *tables], figure
     )
+
+
+def _errors(rows: pd.DataFrame) -> Section:
+    rows = rows[(rows["best_error"] > 0) & (rows["error"] > 0) & rows["ratio"].notna()]
+    solvers = list(groups(rows, "solver"))
+    figure, panels = new_figure(min(len(solvers), 3), (len(solvers) + 2) // 3, width=3.6, height=3.4)
+    ends = rows["best_error"].min() / 1.5, rows["error"].max() * 1.5
+    for panel, (solver, group) in zip(panels, solvers, strict=False):
+        group = group.sort_values("ratio")  # an even choice by ratio keeps both extremes
+        shown = group.iloc[np.unique(np.linspace(0, len(group) - 1, _MOST_POINTS).round().astype(int))]
+        panel.plot(ends, ends, color="grey", linewidth=0.8)
+        panel.scatter(shown["best_error"], shown["error"], s=10, alpha=0.6, color=COLOURS[0], linewidths=0)
+        panel.set(xscale="log", yscale="log", xlabel="best error", ylabel="the solver's error")
+        panel.set_title(solver, parse_math=False)
+        if ends[1] < 30 * ends[0]:
+            for axis in panel.xaxis, panel.yaxis:
+                axis.set(
+                    major_locator=LogLocator(subs=(1, 2, 5)),
+                    major_formatter="{x:g}",
+                    minor_formatter=NullFormatter(),
+                )
+    for spare in panels[len(solvers) :]:
+        spare.remove()
+    by_cvxpy = int((rows["projection"] == "cvxpy").sum())
+    text = (
+        f"Each point is a row, up to {_MOST_POINTS:,} for a solver. No point can lie below the line. The "
+        f"best error was computed by CVXPY in {share(by_cvxpy, len(rows))} of these rows, and by Newton's "
+        "method in any others. Either way a dual vector proves it."
+    )
+    return Section("Each solver's error against the best error", [text], figure)
 
 
 def _informativeness(rows: pd.DataFrame) -> Section:
@@ -161,8 +224,7 @@ def _informativeness(rows: pd.DataFrame) -> Section:
 
 
 def _solvers(rows: pd.DataFrame) -> Section:
-    problem = ["model", "instance", "discount", "features", "temperature", "weights", "p_asked"]
-    least = rows.groupby(problem, dropna=False)["residual"].transform("min")
+    least = rows.groupby(list(PROBLEM), dropna=False)["residual"].transform("min")
     rows = rows.assign(lowest=(rows["residual"] <= least * (1 + 1e-6)) | (rows["refined"] == "exact"))
 
     def count(name: str) -> Cell:
@@ -174,19 +236,11 @@ def _solvers(rows: pd.DataFrame) -> Section:
     }
     cells |= {
         "premise met": count("premise_met"),
-        "converged": count("converged"),
+        "converged": lambda group: count("converged")(group) if group["converged"].notna().any() else "-",
         "median seconds": median("seconds"),
     }
     text = "Seconds are for the solver and its certificate, without the shared ground truth."
     return Section("The solvers side by side", [text, table_by(rows, "solver", cells)])
-
-
-def mean_interval(values: pd.Series) -> str:
-    """The mean and its 95% Student interval, from one value for each independent MDP."""
-    if len(values) < 2:
-        return f"{short(values.mean())} (no interval)"
-    radius = special.stdtrit(len(values) - 1, 0.975) * values.sem()
-    return f"{values.mean():.3g} [{values.mean() - radius:.3g}, {values.mean() + radius:.3g}]"
 
 
 def paired_differences(rows: pd.DataFrame, column: str, first: str, second: str) -> pd.Series:
@@ -204,7 +258,7 @@ def _paired(rows: pd.DataFrame) -> Iterator[Section]:
     for first, second in itertools.product(labels[:1], labels[1:]):
         changes = [
             paired_differences(rows, name, first, second)
-            for name in ("sup_error", "greedy_loss", "boltzmann_loss")
+            for name in ("sup_error", "start_loss", "greedy_loss")
         ]
         if len(changes[0]):
             lines.append([f"{first} to {second}", len(changes[0]), *map(mean_interval, changes)])
@@ -216,16 +270,20 @@ def _paired(rows: pd.DataFrame) -> Iterator[Section]:
     if lines:
         yield Section(
             "Paired comparisons across p",
-            [text, Table(["p", "MDPs", "error", "greedy loss", "Boltzmann loss"], lines)],
+            [
+                text,
+                Table(["p", "MDPs", "sup error", "loss from the start", "loss in the worst state"], lines),
+            ],
         )
 
 
 def sections(rows: pd.DataFrame, study: Study) -> Iterator[Section]:
-    """Every section on certificates but the cases."""
-    legend = "A share is the left side over the right side. premise_unmet means that theta was no minimiser."
-    yield Section("Verdicts", [legend, verdict_table(rows, study)])
-    if rows["ratio"].notna().any():
-        yield _ratios(rows)
+    """The table of verdicts, and then the sections on the figures of certificates."""
+    yield Section("Verdicts", [verdict_table(rows, study)])
+    if len(met := rows[(rows["premise_met"] == 1) & rows["ratio"].notna()]):
+        yield _ratios(met)
+    if ((rows["ratio"] > 0) & (rows["best_error"] > 0) & (rows["error"] > 0)).any():
+        yield _errors(rows)
         yield _informativeness(rows)
     yield _solvers(rows)
     yield from _paired(rows)

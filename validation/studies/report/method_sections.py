@@ -43,7 +43,12 @@ def _outcomes(rows: pd.DataFrame, axis: str) -> Table:
     return table_by(
         rows,
         axis,
-        cells | {"median sup error": median("sup_error"), "median greedy loss": median("greedy_loss")},
+        cells
+        | {
+            "median sup error": median("sup_error"),
+            "median loss from the start": median("start_loss"),
+            "median loss in the worst state": median("greedy_loss"),
+        },
     )
 
 
@@ -127,7 +132,10 @@ def _learning(rows: pd.DataFrame) -> Section:
 def sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
     """A section for each kind of row that the study has, other than certificates."""
     if "pvi" in tables:
-        text = "From theta = 0. Errors leave out the runs that diverged."
+        text = (
+            "PVI projects each Bellman backup on the features, from theta = 0. Medians leave out the runs "
+            "that diverged."
+        )
         yield Section(
             "Projected value iteration",
             [text, *(_outcomes(tables["pvi"], axis) for axis in varying(tables["pvi"], ["p_asked"]))],
@@ -135,10 +143,14 @@ def sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
     if "programs" in tables:
         yield Section(
             "Convex baselines",
-            [*_check_counts(tables["programs"]), _outcomes(tables["programs"], "features")],
+            [
+                "The exact and the approximate linear program (LP), solved by CVXPY.",
+                *_check_counts(tables["programs"]),
+                _outcomes(tables["programs"], "features"),
+            ],
         )
     if "lspi" in tables:
-        yield Section("LSPI", [_outcomes(tables["lspi"], "features")])
+        yield Section("Least-squares policy iteration (LSPI)", [_outcomes(tables["lspi"], "features")])
     if "paper" in tables:
         yield Section("The paper's other statements", _check_counts(tables["paper"]))
     if "learning" in tables:

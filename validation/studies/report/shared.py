@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
+from scipy import special
 
 from lpmdp.validation.output.display import Part, Table
 
 _AXES = ("p_asked", "discount", "features", "weights", "temperature", "model")
+PROBLEM = ("model", "instance", "discount", "features", "temperature", "weights", "p_asked")
 MOST_GROUPS = 16
 Cell = Callable[[pd.DataFrame], Any]
 
@@ -18,6 +20,7 @@ class Section(NamedTuple):
     title: str
     parts: Sequence[Part]
     figure: Any = None
+    is_prose: bool = False  # then its tables are aligned to the left
 
 
 def short(value: Any) -> str:
@@ -30,14 +33,24 @@ def share(count: int, total: int) -> str:
     return f"{count:,} ({100 * count / total:.3g}%)" if total else "0"
 
 
+def mean_interval(values: pd.Series) -> str:
+    """The mean and its 95% Student interval, from one value for each independent draw."""
+    if len(values) < 2:
+        return short(values.mean())
+    radius = special.stdtrit(len(values) - 1, 0.975) * values.sem()
+    return f"{values.mean():.3g} [{values.mean() - radius:.3g}, {values.mean() + radius:.3g}]"
+
+
+def labels_of(values: pd.Series) -> list[str]:
+    """The distinct values as text: numbers in order, and then words."""
+    numbers = {label: pd.to_numeric(label, errors="coerce") for label in values.astype(str).unique()}
+    return sorted(numbers, key=lambda x: (pd.isna(numbers[x]), pd.notna(numbers[x]) and numbers[x], x))
+
+
 def groups(rows: pd.DataFrame, column: str) -> Iterator[tuple[str, pd.DataFrame]]:
     """Rows by the values of a column, in order. Past a readable count, the rest are one group."""
     labels = rows[column].fillna("default").astype(str)
-    numbers = {label: pd.to_numeric(label, errors="coerce") for label in labels.unique()}
-    order = sorted(
-        numbers,
-        key=lambda label: (pd.isna(numbers[label]), pd.notna(numbers[label]) and numbers[label], label),
-    )
+    order = labels_of(labels)
     shown = order if len(order) <= MOST_GROUPS else order[: MOST_GROUPS - 1]
     yield from ((label, rows[labels == label]) for label in shown)
     if len(shown) < len(order):

@@ -1,0 +1,293 @@
+"""Instances that crash, hang or run out of memory, and runs that are stopped from outside."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from lpmdp import InputError, examples
+from lpmdp._arguments import limits
+from lpmdp.solvers import exact_program
+from lpmdp.solvers.conic.size import check_program_size
+from lpmdp.validation import certify, read_results, run_study, verify
+from lpmdp.validation.studies.runner import run_jobs
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals")
+MINE = """
+import os, time
+from pathlib import Path
+import numpy as np
+import threadpoolctl
+
+
+def moody(problem, rng):
+    mood = Path(os.environ["MOOD"]).read_text() if problem.p == 3 else ""
+    if mood == "crash":
+        os._exit(7)
+    if mood == "hang":
+        time.sleep(600)
+    if mood == "memory":
+        np.empty(2**58)
+    if mood == "file":
+        open("missing.txt")
+    if mood == "bug":
+        raise ValueError("a bug")
+    assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} <= {1}
+    return np.zeros(problem.n_features)
+
+
+def in_clarabel(problem, rng):
+    import cvxpy as cp
+
+    x, matrix = cp.Variable(1500), rng.standard_normal((3000, 1500))
+    program = cp.Problem(cp.Minimize(cp.norm_inf(matrix @ x - 1)))
+    program.get_problem_data(cp.CLARABEL)
+    Path("started").write_text(str(os.getpid()))
+    program.solve(cp.CLARABEL)
+"""
+STUDY = """instances = 2
+mdp = { model = "forest.npz" }
+features = { kind = "gaussian", count = 2 }
+problem = { p = [2, 3, 50], solver = "moody" }
+"""
+
+
+@pytest.fixture
+def batch(lpmdp, monkeypatch, tmp_path):
+    Path("mine.py").write_text(MINE)
+    Path("study.toml").write_text(STUDY)
+    examples.forest(discount=0.5).save("forest.npz")
+    monkeypatch.setenv("MOOD", str(tmp_path / "mood"))
+
+    def run(mood, *more):
+        Path("mood").write_text(mood)
+        return lpmdp("batch", "study.toml", "--out", "out", "--with", "mine.py", *more)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("mood", "words", "passes"),
+    [
+        ("crash", r"worker died \(exit status 7\)", True),
+        ("memory", "MemoryError", True),
+        ("file", "missing.txt", True),
+        ("bug", "a bug", False),
+    ],
+)
+def test_a_failure_is_recorded_and_tried_again_if_it_may_pass(batch, mood, words, passes):
+    result, rows = batch(mood, "--workers", 1), read_results("out")
+    assert rows["failure"].str.contains(words, na=False).tolist() == (rows["p_asked"] == "3").tolist()
+    text = " ".join(result.out.split())
+    assert result.status == 3 and "Rows that failed: 2" in text and "of the 2 within its regime" in text
+    assert batch("calm", "--workers", 1).status == (0 if passes else 3)
+    kept = read_results("out").set_index("id").loc[rows["id"][rows["failure"].isna()]]
+    assert kept["seconds"].tolist() == rows["seconds"].dropna().tolist()
+
+
+def test_a_row_that_hangs_is_stopped_and_waits_for_a_higher_limit(batch):
+    Path("study.toml").write_text(STUDY.replace("instances = 2", "time_limit = 4"))
+    assert batch("hang").status == batch("calm").status == 3
+    assert read_results("out")["failure"].dropna().tolist() == ["it was stopped at the time limit of 4 s"]
+    assert batch("calm", "--time-limit", 60).status == 0
+
+
+def test_a_family_that_crashes_does_not_take_the_run_with_it(tmp_path):
+    def deadly(rng):
+        os._exit(9)
+
+    assert "worker died" in run_study({"mdp": {"family": deadly}}, tmp_path, workers=1)["failure"][0]
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def has_ended(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@contextmanager
+def running(*arguments):
+    with (
+        open("err.txt", "a") as err,
+        subprocess.Popen(arguments, stderr=err, stdout=subprocess.DEVNULL) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@posix
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_worker_inside_clarabel_ends_with_its_parent(batch, command, stop):
+    Path("study.toml").write_text(STUDY.replace("moody", "in_clarabel"))
+    with running(
+        *command, "batch", "study.toml", "--out", "out", "--with", "mine.py", "--workers", "1"
+    ) as parent:
+        wait_until(lambda: Path("started").exists() and Path("started").read_text())
+        time.sleep(0.5)
+        parent.send_signal(number := getattr(signal, stop))
+        assert parent.wait(10) == (130 if stop == "SIGINT" else -number)
+        wait_until(lambda: has_ended(int(Path("started").read_text())), 10)
+    assert "Traceback" not in Path("err.txt").read_text()
+
+
+@pytest.fixture
+def cluster():
+    from distributed import LocalCluster
+
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with LocalCluster(n_workers=0, **local) as started:
+        yield started
+
+
+def dask_worker(cluster, folder):
+    Path(folder).mkdir()
+    options = "--nthreads 2 --no-nanny --no-dashboard --host 127.0.0.1 --dashboard-address 127.0.0.1:0"
+    start = f"import os; os.chdir({str(folder)!r}); from distributed.cli.dask_worker import main; main()"
+    return running(sys.executable, "-c", start, cluster.scheduler_address, *options.split())
+
+
+def test_dask_threads_get_the_inputs_and_survive_a_crash(batch, cluster, monkeypatch):
+    from lpmdp.validation.studies import cluster as on_cluster
+
+    Path("mood").write_text("")
+    with dask_worker(cluster, "elsewhere") as worker:
+        assert batch("crash", "--scheduler", cluster.scheduler_address).status == 3
+        assert read_results("out")["failure"].notna().sum() == 2 and worker.poll() is None
+        with monkeypatch.context() as patch:
+            patch.setattr(on_cluster, "library_versions", lambda: {"lpmdp": "9.9"})
+            refused = batch("calm", "--scheduler", cluster.scheduler_address)
+        assert refused.status == 2 and "this machine has lpmdp 9.9" in refused.err
+
+        def hide_every_file(*arguments, send=on_cluster._results):
+            for path in Path("forest.npz"), *Path("out/inputs").glob("*.npz"):
+                path.unlink()
+            return send(*arguments)
+
+        monkeypatch.setattr(on_cluster, "_results", hide_every_file)
+        assert batch("calm", "--scheduler", cluster.scheduler_address).status == 0
+
+
+def test_waiting_for_a_worker_and_losing_the_scheduler(lpmdp, command):
+    start = (
+        "-m distributed.cli.dask_scheduler --host 127.0.0.1 --port 0 --no-dashboard --scheduler-file s.json"
+    )
+    with running(sys.executable, *start.split(), "--dashboard-address", "127.0.0.1:0") as scheduler:
+        wait_until(lambda: Path("s.json").exists() and Path("s.json").read_text().endswith("}"))
+        address = Path("s.json").read_text().partition('"address": "')[2].partition('"')[0]
+        arguments = [*command, "batch", "quick", "--out", "out", "--scheduler", address]
+        with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as client:
+            assert "waiting for a Dask worker" in client.stderr.readline()
+            scheduler.kill()
+            (line,) = client.stderr.read().splitlines()
+    assert client.returncode == 3 and "was lost; finished rows are kept" in line
+
+
+def test_a_huge_grid_is_refused_by_arithmetic(tmp_path):
+    axis = range(2, 1002)
+    huge = {"mdp": {"family": "garnet", "states": axis, "actions": axis, "branching": axis}}
+    with pytest.raises(InputError, match="1,000,000,000 study cells"):
+        run_jobs(huge, tmp_path)
+    with pytest.raises(InputError, match="an axis may have"):
+        run_jobs({"mdp": {"family": "chain", "states": range(10**30)}}, tmp_path)
+
+
+def test_a_large_legal_grid_starts_without_building_every_cell(tmp_path, monkeypatch):
+    from lpmdp.validation.studies import runner
+
+    def stop(done, total):
+        raise KeyboardInterrupt(total)
+
+    monkeypatch.setattr(runner, "_CHECK_SECONDS", 0.5)
+    grid = {"family": "garnet", "states": range(500, 800), "discount": [k / 400 for k in range(300)]}
+    with pytest.raises(KeyboardInterrupt, match="90000"):
+        run_jobs({"mdp": grid}, tmp_path, workers=1, progress=stop)
+
+
+HUGE = "9" * 400
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        f"certify garnet:{HUGE},2,2",
+        f"certify garnet:{'9' * 5000},2,2",
+        f"certify --p {HUGE}",
+        f"certify --features gaussian:{HUGE}",
+        f"certify grid:3 --features fourier:{10**20}",
+        f"certify grid:3 --features polynomial:{10**20}",
+        f"certify grid:3 --features tiles:2,{10**20}",
+        f"certify --weights random:{HUGE}",
+        f"certify --seed {HUGE}",
+        f"certify --starts {HUGE}",
+        f"solve inventory:{10**10},{10**10}",
+        f"solve two-queues:{10**10}",
+        f"batch quick --out out --workers {10**9}",
+        f"search refined --states {10**30}",
+        f"learn forest --samples {10**30}",
+        f"reproduce --out out --seeds {10**30}",
+    ],
+    ids=lambda words: words[:40],
+)
+def test_an_absurd_integer_gets_a_message(lpmdp, words):
+    result = lpmdp(*words.split())
+    assert result.status == 2 and len(result.err) < 6000
+
+
+@pytest.mark.parametrize(
+    "line", [f"instances = {HUGE}", f"seed = {'9' * 5000}", f"time_limit = {HUGE}"], ids=len
+)
+def test_an_absurd_integer_in_a_study(lpmdp, line):
+    Path("s.toml").write_text(f'{line}\n[mdp]\nfamily = "garnet"')
+    assert lpmdp("batch", "s.toml", "--out", "out").status == 2
+
+
+def test_a_method_that_is_too_large_is_a_row(lpmdp, monkeypatch):
+    monkeypatch.setattr(limits, "memory_size", lambda: 2e8)
+    result = lpmdp(
+        "compare", "garnet:5000,2,5", "--features", "gaussian:2,constant", "--p", 2, "--max-iterations", 3
+    )
+    assert result.status == 0 and "approximate LP too large" in " ".join(result.out.split())
+
+
+def test_a_program_is_judged_by_how_its_model_fills_in(monkeypatch):
+    monkeypatch.setattr(limits, "memory_size", lambda: 4e9)
+    with pytest.raises(InputError, match="GB of memory"):
+        exact_program(examples.garnet(25_000))
+    for mdp in examples.forest(25_000), examples.grid_world(160):
+        check_program_size(mdp, 0, "it")
+    monkeypatch.setattr(limits, "memory_size", lambda: 1e12)
+    with pytest.raises(InputError, match="hours"):
+        exact_program(examples.garnet(40_000))
+
+
+def test_a_proof_or_a_report_beyond_the_memory_is_refused_first(tmp_path, monkeypatch):
+    from lpmdp.validation.studies import store
+
+    monkeypatch.setattr(limits, "memory_size", lambda: 1e9)
+    certify(examples.showcase()).save(path := tmp_path / "c.json")
+    path.write_text(path.read_text().replace('"theta": [', '"theta": [' + "0," * 5_000_000))
+    with pytest.raises(InputError, match="GB of memory"):
+        verify(path)
+    run_jobs({"mdp": {"model": "six-state"}}, tmp_path, workers=1)
+    monkeypatch.setattr(store, "_ROW_BYTES", 2e9)
+    with pytest.raises(InputError, match="GB of memory"):
+        read_results(tmp_path)

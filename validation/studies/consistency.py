@@ -1,0 +1,89 @@
+"""Tell whether stored rows can be trusted: among themselves, and beside rows that were computed again."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lpmdp.validation.certificates.claims.language import BOUNDS
+from lpmdp.validation.studies.rows import Row, check_columns
+from lpmdp.validation.studies.study_file import Study
+from lpmdp.validation.verdicts import Verdict
+
+# These say how a result was reached, which another machine may do otherwise.
+_NOT_RESULTS = ("seconds", "converged", "iterations", "projection", "residual_lower_bound")
+_NEWER_THAN_VERSION_1 = (
+    "residual_bound", "residual_bound_share", "residual_constant", "sup_residual", "start_loss",
+    "random_start_loss",
+)  # fmt: skip
+_AGREEMENT = 1e-6
+_FIGURE_ACCURACY = 1e-2  # a stored figure has at least three digits
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def differences(stored: Row, fresh: Row, rounding: float) -> list[str]:
+    """How a stored row differs from the same row computed now."""
+    if bool(stored["failure"]) != bool(fresh["failure"]):
+        when = "when it was stored" if stored["failure"] else "now"
+        return [f"it failed {when}: {stored['failure'] or fresh['failure']}"]
+    found = []
+    for name, old in stored.items():
+        if name in (*_NOT_RESULTS, "failure") or name not in fresh:
+            continue
+        if _is_missing(old) and (
+            name in _NEWER_THAN_VERSION_1 or _is_missing(fresh[name]) or stored["failure"]
+        ):
+            continue
+        new = fresh[name].item() if hasattr(fresh[name], "item") else fresh[name]
+        are_numbers = isinstance(old, int | float) and isinstance(new, int | float)
+        allowed = rounding * (name.endswith(("error", "residual", "loss", "_low", "_high")))
+        if not (math.isclose(old, new, rel_tol=_AGREEMENT, abs_tol=allowed) if are_numbers else old == new):
+            old, new = (f"{value:.9g}" if isinstance(value, float) else value for value in (old, new))
+            found.append(f"{name} is stored as {old} and is now {new}")
+    return found
+
+
+def _rules(rows: pd.DataFrame, study: Study) -> Iterator[tuple[str, pd.Series]]:
+    checks = list(check_columns(study))
+    figures = "ratio", "error", "best_error", "constant", "refined_constant"
+    numbers = rows.reindex(columns=[*figures, *(f"{name}_share" for name in checks)]).astype(float)
+    verdicts = rows.reindex(columns=checks)
+
+    def apart(stated: str, first: str, second: str) -> pd.Series:
+        return (numbers[stated] * numbers[second] - numbers[first]).abs() > _FIGURE_ACCURACY * numbers[first]
+
+    for name in checks:
+        is_known = verdicts[name].isin(list(Verdict)) | (verdicts[name].isna() & (name == "residual_bound"))
+        yield f"{name} is no verdict", ~is_known
+        share = numbers[f"{name}_share"]
+        yield f"{name} is violated with a share below 1", (verdicts[name] == "violated") & (share < 1)
+        yield (
+            f"{name} holds with a share above 1",
+            (verdicts[name] == "holds") & (share > 1.01) & (name in BOUNDS),
+        )
+    yield "the ratio is below 1", numbers["ratio"] < 1 - _FIGURE_ACCURACY
+    yield "the ratio is not the error over the best error", apart("ratio", "error", "best_error")
+    yield "the share of Theorem 10 does not fit the ratio", apart("theorem10_share", "ratio", "constant")
+    yield (
+        "the share of the refined bound does not fit the ratio",
+        apart("refined_share", "ratio", "refined_constant"),
+    )
+    yield (
+        "the column 'violated' does not fit the verdicts",
+        rows["violated"].fillna(False) != (verdicts == "violated").any(axis=1),
+    )
+
+
+def contradictions(rows: pd.DataFrame, study: Study) -> pd.Series:
+    """By id, what is impossible about each certificate row that cannot be as it was computed."""
+    rows = rows[rows["failure"].isna()].set_index("id")
+    found = pd.Series(None, index=rows.index, dtype=object)
+    with np.errstate(invalid="ignore"):
+        for reason, broken in _rules(rows, study):
+            found = found.mask(broken.to_numpy(bool) & found.isna(), reason)
+    return found.dropna()

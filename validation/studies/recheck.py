@@ -1,0 +1,230 @@
+"""Compute a folder's rows again, compare them with the stored ones, and prove their certificates."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lpmdp._arguments.checks import as_count, as_generator
+from lpmdp.errors import InputError, MismatchWarning, import_extra
+from lpmdp.typing import Functions, Seed
+from lpmdp.validation.certificates.certificate import Certificate
+from lpmdp.validation.certificates.proof.outcomes import (
+    INCONCLUSIVE,
+    PROVED,
+    REFUTED,
+    Finding,
+    Proof,
+    weakest,
+)
+from lpmdp.validation.certificates.proof.verifier import prove_certificate
+from lpmdp.validation.learning.report import LearningReport
+from lpmdp.validation.studies.builder import JobBuilder
+from lpmdp.validation.studies.consistency import contradictions, differences
+from lpmdp.validation.studies.functions import matched
+from lpmdp.validation.studies.inputs import stored_paths
+from lpmdp.validation.studies.plan import KINDS, Job, Plan
+from lpmdp.validation.studies.report.exports import changed_in_csv
+from lpmdp.validation.studies.store import Run, open_store
+from lpmdp.validation.studies.study_file import Study
+from lpmdp.validation.studies.work import Finished, Request, compute, library_versions, study_pool
+from lpmdp.validation.workers.cores import as_workers, one_thread
+from lpmdp.validation.workers.pool import Lost
+
+SAMPLE, _LISTED = 50, 20
+
+
+class Recomputed(NamedTuple):
+    """A fresh row, the size below which its errors are rounding, and what a proof did not establish."""
+
+    finished: Finished
+    rounding: float
+    unproved: Finding | None = None
+
+
+def _recompute(builder: JobBuilder, job: Job) -> Recomputed:
+    finished = compute(builder, job)
+    has_truth = job.kind != "learning" and not finished.row["failure"]
+    return Recomputed(finished, 100 * builder.truth(job).rounding_level if has_truth else 1e-9)
+
+
+def _recompute_and_prove(builder: JobBuilder, job: Job) -> Recomputed:
+    found = _recompute(builder, job)
+    if job.kind != "certificate" or found.finished.row["failure"]:
+        return found
+    certificate = builder.certificate(job)
+    # An undecided row asserts nothing that a proof could confirm, but it must not be refuted.
+    accepted = (
+        (PROVED, INCONCLUSIVE) if any(c.verdict == "undecided" for c in certificate.checks) else (PROVED,)
+    )
+    failing = (
+        finding for finding in prove_certificate(certificate).findings if finding.outcome not in accepted
+    )
+    return found._replace(unproved=next(failing, None))
+
+
+def _ready(run: Run, folder: Path, functions: Functions, jobs: Collection[Job]) -> Study:
+    """The stored study, with the files and the functions that these jobs need."""
+    needed = {part for job in jobs for part in (job.source.model, job.features, job.weights, job.solver)}
+    records = matched(run.study.functions, functions, needed)
+    return run.study.model_copy(
+        update={"functions": records, "paths": stored_paths(run.study, run.files, folder, needed)}
+    )
+
+
+def _versions(libraries: dict[str, str]) -> str:
+    return ", ".join(f"{name} {number}" for name, number in libraries.items())
+
+
+def _both_versions(stored: Finished, run: Run) -> str:
+    return (
+        f"It was stored with {_versions(stored.libraries or run.libraries)}. This is "
+        f"{_versions(library_versions())}."
+    )
+
+
+def replay(folder: str | Path, row_id: str, functions: Functions = ()) -> Certificate | LearningReport:
+    """Rebuild one row of a study from its seed, and compare it with the stored row.
+
+    Parameters
+    ----------
+    folder : str or Path
+        The study's folder.
+    row_id : str
+        The row's id, from the report or from results.csv.
+    functions : sequence of callable, optional
+        Your own functions that the row uses. Each must be the version that the study ran.
+
+    Returns
+    -------
+    Certificate or LearningReport
+        The row's certificate, or the report of a learning row.
+
+    Warns
+    -----
+    MismatchWarning
+        If the stored row differs. The result is then the one that was computed now.
+    """
+    with open_store(folder) as store:
+        stored, run = store.finished(row_id.strip().lower()), store.last_run()
+    if stored is None or run is None:
+        raise InputError(
+            f"{folder} has no row '{row_id}'; the ids are in the first column of its results.csv"
+        )
+    job, builder = stored.job, JobBuilder(_ready(run, Path(folder), functions, [stored.job]))
+    with one_thread():
+        result = builder.learning(job) if job.kind == "learning" else builder.certificate(job)
+        fresh = _recompute(builder, job)
+    if stored.retry_above is None and (found := differences(stored.row, fresh.finished.row, fresh.rounding)):
+        message = (
+            f"row {job.id} differs from the stored one: {'; '.join(found)}. {_both_versions(stored, run)}"
+        )
+        warnings.warn(message, MismatchWarning, stacklevel=2)
+    return result
+
+
+def _chosen(tables: dict[str, pd.DataFrame], impossible: pd.Series, rows: int | str, seed: Seed) -> list[str]:
+    """A sample, and beside it the rows on which the report's answer rests."""
+    ids = sorted(name for table in tables.values() for name in table["id"])
+    if rows == "all" or (count := as_count("rows, unless it is 'all',", rows)) >= len(ids):
+        return ids
+    chosen = [*as_generator(seed).choice(ids, count, replace=False).tolist(), *impossible.index[:_LISTED]]
+    for table in tables.values():
+        chosen += table["id"][table["violated"].fillna(False).to_numpy(bool)][:_LISTED].tolist()
+        for name in (name for name in table if name.endswith("_share") and table[name].notna().any()):
+            chosen.append(table["id"][table[name].idxmax()])
+    return list(dict.fromkeys(chosen))
+
+
+def _whole_folder(
+    tables: dict[str, pd.DataFrame], impossible: pd.Series, run: Run, folder: Path
+) -> Iterator[Finding]:
+    """What can be told of every row without computing any."""
+    ids, plan = {name for table in tables.values() for name in table["id"]}, Plan(run.study)
+    present = sum(job.id in ids for task in plan.tasks() for job in task)
+    outcome = REFUTED if present < len(ids) else INCONCLUSIVE if present < plan.total else PROVED
+    counts = f"{present:,} of {plan.total:,}" + f", and {len(ids) - present:,} others" * (present < len(ids))
+    yield Finding("the folder has the study's rows", outcome, counts)
+    yield from (
+        Finding(f"row {name} is possible", REFUTED, reason) for name, reason in impossible[:_LISTED].items()
+    )
+    yield Finding("each row's figures fit each other", REFUTED if len(impossible) else PROVED, "")
+    for file, change in changed_in_csv(tables, folder):
+        yield Finding(f"{file} agrees with the record", REFUTED if change else PROVED, change)
+
+
+def _finding(stored: Finished, result: Recomputed | Lost, run: Run) -> Finding:
+    claim = f"row {stored.job.id} is as stored"
+    if isinstance(result, Lost) or result.finished.retry_above is not None:
+        return Finding(
+            claim, INCONCLUSIVE, result.reason if isinstance(result, Lost) else result.finished.row["failure"]
+        )
+    if found := differences(stored.row, result.finished.row, result.rounding):
+        return Finding(claim, REFUTED, f"{'; '.join(found[:4])}. {_both_versions(stored, run)}")
+    if result.unproved:
+        return result.unproved._replace(claim=f"row {stored.job.id}: {result.unproved.claim}")
+    return Finding(claim, PROVED, "")
+
+
+def verify_study(
+    folder: Path,
+    rows: int | str,
+    seed: Seed,
+    functions: Functions,
+    workers: int | None,
+    progress: Callable[[int, int], None] | None,
+) -> Proof:
+    """See `verify`."""
+    import_extra("flint", "proof")
+    with open_store(folder) as store:
+        tables, run = {kind: table for kind in KINDS if len(table := store.frame(kind))}, store.last_run()
+        if not tables or run is None:
+            raise InputError(f"{folder} has no finished rows yet")
+        impossible = contradictions(store.frame("certificate"), run.study)
+        found = {name: store.finished(name) for name in _chosen(tables, impossible, rows, seed)}
+        passing = store.count() - store.count(np.inf)
+    findings = list(_whole_folder(tables, impossible, run, folder))
+    findings += [Finding(f"row {name} has a job", REFUTED, "") for name, one in found.items() if not one][
+        :_LISTED
+    ]
+    if passing:
+        advice = f"{passing:,} failed for a reason that may pass; resume the study"
+        findings.append(Finding("every row has a result", INCONCLUSIVE, advice))
+    stored = {one.job: one for one in found.values() if one and one.retry_above is None}
+    study, batches = _ready(run, folder, functions, stored), defaultdict[Any, list[Request]](list)
+    for job in sorted(stored, key=Job.to_json):
+        batches[job.shared].append(Request(_recompute_and_prove, job, study.paths))
+    outcomes, others, stopped = Counter[str](), list[Finding](), False
+    with study_pool(study, as_workers(workers)) as pool:
+        results: Any = pool.run(batches.values(), 3 * study.time_limit)
+        try:
+            with closing(results):
+                for request, result in (entry for some in results for entry in some):
+                    outcomes[(finding := _finding(stored[request.job], result, run)).outcome] += 1
+                    others += [finding] * (finding.outcome != PROVED)
+                    if progress:
+                        progress(outcomes.total(), len(stored))
+        except KeyboardInterrupt:
+            stopped = True
+    findings += sorted(others, key=lambda finding: (finding.outcome != REFUTED, finding))[:_LISTED]
+    counts = f"{outcomes[PROVED]:,} of {len(stored):,}" + ", stopped by Ctrl-C" * stopped
+    outcome = weakest([*others, Finding("", INCONCLUSIVE if stopped else PROVED, "")])
+    findings.append(
+        Finding("the rows that were computed again agree, and their certificates are proved", outcome, counts)
+    )
+    total = sum(map(len, tables.values()))
+    scope = "all" if len(found) == total else f"{len(found):,} of the"
+    sample = (
+        ""
+        if len(found) == total
+        else " They are a sample, with the tightest and the violated rows; `--all` takes every row."
+    )
+    text = f"This recomputed {scope} {total:,} rows, with {_versions(library_versions())}.{sample}"
+    return Proof(weakest(findings), text, tuple(findings), stopped)

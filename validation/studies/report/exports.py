@@ -1,0 +1,85 @@
+"""A study's rows as CSV and JSON, and its table of verdicts as LaTeX."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lpmdp.io.formats.writing import writing
+from lpmdp.validation.output.display import Table
+from lpmdp.validation.output.strict_json import plain
+
+_USERS_TEXT = ("model", "features", "weights", "failure")
+_CHUNK = 10_000
+
+
+def latex(table: Table) -> str:
+    """Its text is this package's own or a function's name, so only the underscores need care."""
+    header, *lines = (
+        " & ".join(map(str, line)).replace("_", " ") + r" \\" for line in (table.header, *table.rows)
+    )
+    begin = rf"\begin{{tabular}}{{{'ll' + 'r' * (len(table.header) - 2)}}}"
+    return "\n".join([begin, r"\hline", header, r"\hline", *lines, r"\hline", r"\end{tabular}", ""])
+
+
+def csv_names(tables: dict[str, pd.DataFrame]) -> dict[str, str]:
+    """The file for each kind of row."""
+    return {kind: f"{kind}.csv" if index else "results.csv" for index, kind in enumerate(tables)}
+
+
+def write_csv(rows: pd.DataFrame, path: Path) -> None:
+    """Users' text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    names = [name for name in _USERS_TEXT if name in rows and rows[name].notna().any()]
+    safe = rows.assign(
+        **{name: rows[name].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True) for name in names}
+    )
+    with writing(path, "utf-8") as file:
+        safe.to_csv(file, index=False)
+
+
+def _first_change(rows: pd.DataFrame, path: Path) -> str:
+    try:
+        shown = pd.read_csv(path, dtype=str, keep_default_na=False).set_index("id")
+    except (ValueError, KeyError) as error:
+        return f"it cannot be read: {error}"
+    rows = rows.set_index("id")
+    if len(strays := shown.index.symmetric_difference(rows.index)) or shown.index.has_duplicates:
+        return (
+            f"they do not have the same rows, {', '.join(strays[:1]) or 'one is repeated'}; run `lpmdp "
+            "report` again"
+        )
+    for name in (name for name in shown if name in rows and name not in _USERS_TEXT):
+        kept, text = rows[name].reindex(shown.index), shown[name]
+        if pd.api.types.is_numeric_dtype(kept) and not pd.api.types.is_bool_dtype(kept):
+            same = np.isclose(
+                pd.to_numeric(text, errors="coerce"), kept.astype(float), 1e-9, 0, equal_nan=True
+            )
+        else:
+            same = (kept.astype("string").fillna("").str.lower() == text.str.lower()).to_numpy(bool)
+        if not same.all():
+            return f"row {shown.index[same.argmin()]} has another {name}"
+    return ""
+
+
+def changed_in_csv(tables: dict[str, pd.DataFrame], folder: Path) -> Iterator[tuple[str, str]]:
+    """Each CSV file of the folder, and the first way in which it differs from the record, if it does."""
+    for kind, name in csv_names(tables).items():
+        if (folder / name).is_file():
+            yield name, _first_change(tables[kind], folder / name)
+
+
+def write_json(head: dict[str, Any], tables: dict[str, pd.DataFrame], path: Path) -> None:
+    """The rows are written a few at a time, so that a large study is not held twice."""
+    with writing(path, "utf-8") as file:
+        file.write(json.dumps(plain(head))[:-1])
+        for kind, table in tables.items():
+            file.write(f', "{kind}": [')
+            for first in range(0, len(table), _CHUNK):
+                part = table[first : first + _CHUNK]
+                records = part.astype(object).where(part.notna(), None).to_dict("records")
+                file.write(", " * bool(first) + json.dumps(plain(records))[1:-1])
+            file.write("]")
+        file.write("}")

@@ -1,0 +1,57 @@
+"""The program that a worker runs. Requests and replies are pickles on its standard input and output."""
+
+import os
+import pickle
+import queue
+import sys
+import threading
+import traceback
+from typing import IO, Any
+
+SET_WORK, DO, DONE, RAISED = "set work", "do", "done", "raised"
+_IDLE_SECONDS = 300
+
+
+def _read(pipe: IO[bytes], requests: "queue.SimpleQueue[Any]") -> None:
+    """The pipe closes however the parent ends, and then so does the worker, whatever it is doing."""
+    try:
+        while True:
+            requests.put(pickle.load(pipe))
+    finally:
+        os._exit(0)
+
+
+def _raised(error: BaseException) -> bytes:
+    error.add_note(f"In a worker:\n{traceback.format_exc()}")
+    try:
+        return pickle.dumps(error)
+    except Exception:
+        return pickle.dumps(RuntimeError(traceback.format_exc()))
+
+
+def serve() -> None:
+    """Answer requests until the parent goes, or has left this worker without work for a while."""
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # what a user's function prints must end up neither in a reply nor in a result
+    sys.stdout = sys.stderr
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_read, args=(incoming, requests), daemon=True).start()
+    work: Any = None
+    try:
+        while True:
+            kind, content = requests.get(timeout=None if work else _IDLE_SECONDS)
+            try:
+                if kind == SET_WORK:
+                    work, (folder, sys.path[:], code) = None, pickle.loads(content)
+                    os.chdir(folder)
+                    work = code and pickle.loads(code)
+                    if not work:
+                        continue
+                reply = DONE, pickle.dumps(work(pickle.loads(content)) if kind == DO else None)
+            except Exception as error:
+                reply = RAISED, _raised(error)
+            pickle.dump(reply, outgoing)
+            outgoing.flush()
+    finally:
+        os._exit(0)
