@@ -5,8 +5,8 @@ import tempfile
 from benchmarks.baselines import lbfgs_on_log_residual, plain_projection, scaled_norm, soft_value_iteration
 from benchmarks.timing import Row, best_time
 from lpmdp.validation import read_results
+from lpmdp.validation.studies.builder import JobBuilder
 from lpmdp.validation.studies.plan import Plan
-from lpmdp.validation.studies.rows import JobBuilder
 from lpmdp.validation.studies.runner import run_jobs
 from lpmdp.validation.studies.study_file import read_study
 

@@ -14,7 +14,7 @@ import lpmdp as package
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These take minutes, or need a cluster or a file of the reader's. Other tests run them on small inputs.
-NOT_RUN = ("reproduce", "batch broad", "--scheduler", " ID", "log.csv")
+NOT_RUN = ("reproduce", "batch broad", "batch control", "--scheduler", " ID", "log.csv")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

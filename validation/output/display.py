@@ -115,7 +115,9 @@ def to_html(parts: Iterable[Part]) -> str:
         colour = _COLOURS.get(value) if isinstance(value, Verdict) else None
         style = f' style="color:{colour};font-weight:600"' if colour else ""
         text = html.escape(cell(value))
-        return f"<{name}{style}>{f'<code>{text}</code>' if isinstance(value, Command) else text}</{name}>"
+        if isinstance(value, Command):  # a line must not break at the hyphens of an option
+            text = f"<code>{' '.join(f'<span>{word}</span>' for word in text.split(' '))}</code>"
+        return f"<{name}{style}>{text}</{name}>"
 
     def row(name: str, values: Sequence[Any]) -> str:
         return f"<tr>{''.join(tag(name, value) for value in values)}</tr>"

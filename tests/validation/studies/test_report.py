@@ -17,7 +17,7 @@ from lpmdp.validation import read_results, run_study, write_report
 from lpmdp.validation.certificates.claims.language import BOUNDS
 from lpmdp.validation.studies.report import certificate_sections
 from lpmdp.validation.studies.report.certificate_sections import paired_differences
-from lpmdp.validation.studies.report.shared import mean_interval
+from lpmdp.validation.studies.report.shared import mean_interval, spare_factor
 from lpmdp.validation.studies.store import open_store
 
 STUDY = {
@@ -105,12 +105,12 @@ def test_the_page_in_a_browser(folder, tmp_path):
     shown = subprocess.run(arguments, capture_output=True, text=True, timeout=120).stdout
     assert "<title>[[true,true],true,0]</title>" in shown
     assert "No bound is violated in 12 certificates" in shown
-    assert "lpmdp replay" in shown
+    assert "<span>replay</span>" in shown
 
 
 def text_of(folder):
     return html.unescape(
-        re.sub(r"<img[^>]*>|<style.*</style>", "", (folder / "report.html").read_text(), flags=re.S)
+        re.sub(r"<img[^>]*>|</?span>|<style.*</style>", "", (folder / "report.html").read_text(), flags=re.S)
     )
 
 
@@ -143,7 +143,8 @@ def test_the_page_explains_itself(rich):
 def test_it_says_what_could_have_been_detected(rich):
     table, rows = table_after(rich, "could have detected").set_index("inequality"), read_results(rich)
     for title, column in ("Refined bound", "refined_share"), ("Claim 1", "claim1_share"):
-        assert table.loc[title].iloc[1] == f"{1 / rows[column].max():.4g} times smaller"
+        assert table.loc[title].iloc[1] == f"{spare_factor(rows[column].max())} times smaller"
+    assert (spare_factor(0.4), spare_factor(0.2316)) == ("2.5", "4.31")
 
 
 def test_constants_are_compared_on_the_same_rows(rich):
@@ -156,7 +157,7 @@ def test_settings_are_ranked_with_intervals(rich):
     rows, table = read_results(rich, "lspi"), table_after(rich, "garnet:5,4,2, discount 0.99</h4>")
     losses = [float(cell.split()[0]) for cell in table["loss from the start"]]
     assert len(losses) == 5 and losses == sorted(losses)
-    expected = mean_interval(rows.query("discount == 0.99")["start_loss"])
+    expected = mean_interval(rows.query("discount == 0.99")["start_loss"], 0.0)
     assert table.set_index("method").loc["LSPI", "loss from the start"] == expected
 
 

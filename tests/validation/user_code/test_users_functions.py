@@ -3,6 +3,7 @@ import gc
 import importlib
 import json
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -158,7 +159,11 @@ def test_a_study_of_users_code_runs_resumes_and_replays(mine, lpmdp):
     )
     assert "add --with mine.py" in lpmdp("replay", "one", row["id"]).err
     assert lpmdp("report", "one").status == 1  # which needs no code
-    command = Path("one/report.html").read_text().partition("<code>lpmdp replay")[2].partition("<")[0]
+    command = (
+        re.sub("</?span>", "", Path("one/report.html").read_text())
+        .partition("<code>lpmdp replay")[2]
+        .partition("<")[0]
+    )
     Path("mine.py").unlink()
     os.chdir("one")
     assert lpmdp("replay", *shlex.split(command)).status == 1

@@ -21,6 +21,7 @@ from lpmdp.validation.studies.report.shared import (
     median,
     share,
     short,
+    spare_factor,
     table_by,
     varying,
 )
@@ -97,7 +98,7 @@ def answer(rows: pd.DataFrame, study: Study) -> str:
     )
     largest = rows["refined_share"].max()
     power = (
-        f" A refined constant {short(1 / largest)} times smaller would have passed too."
+        f" A refined constant {spare_factor(largest)} times smaller would have passed too."
         if 0 < largest < 1
         else ""
     )

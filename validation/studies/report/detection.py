@@ -7,7 +7,7 @@ import pandas as pd
 from lpmdp.validation.certificates.claims.language import BOUNDS
 from lpmdp.validation.output.display import Command, Table
 from lpmdp.validation.studies.report.commands import WHERE, quoted, with_code
-from lpmdp.validation.studies.report.shared import Section, short
+from lpmdp.validation.studies.report.shared import Section, short, spare_factor
 from lpmdp.validation.studies.rows import check_columns
 from lpmdp.validation.studies.study_file import Study
 
@@ -36,7 +36,7 @@ def detection(rows: pd.DataFrame, study: Study, folder: Path) -> Section:
             passed = (
                 "it is violated"
                 if (rows[name] == "violated").any()
-                else f"{short(1 / largest)} times smaller"
+                else f"{spare_factor(largest)} times smaller"
                 if largest > 0
                 else "0"
             )

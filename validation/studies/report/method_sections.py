@@ -133,8 +133,8 @@ def sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
     """A section for each kind of row that the study has, other than certificates."""
     if "pvi" in tables:
         text = (
-            "PVI projects each Bellman backup on the features, from theta = 0. Medians leave out the runs "
-            "that diverged."
+            "PVI projects each Bellman backup on the features, from theta = 0. A run is undecided if its "
+            "steps ran out first. Medians leave out the runs that diverged."
         )
         yield Section(
             "Projected value iteration",

@@ -48,7 +48,7 @@ def _ranking(rows: pd.DataFrame, unit: list[str], titles: list[str]) -> list[Par
                 [
                     place,
                     *map(str, np.atleast_1d(np.array(key, object))),
-                    *(mean_interval(own[name].dropna()) for name in _LOSSES),
+                    *(mean_interval(own[name].dropna(), 0.0) for name in _LOSSES),
                     *note,
                 ]
             )

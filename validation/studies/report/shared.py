@@ -1,6 +1,8 @@
 """What the sections of a report share."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
+from decimal import ROUND_DOWN, Context
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -28,17 +30,22 @@ def short(value: Any) -> str:
     return "-" if pd.isna(value) else f"{value:.4g}"
 
 
+def spare_factor(largest_share: float) -> str:
+    """How many times smaller a bound could be and still hold. It is rounded down, so that it is true."""
+    return f"{float(Context(3, ROUND_DOWN).create_decimal(repr(1 / float(largest_share)))):g}"
+
+
 def share(count: int, total: int) -> str:
     """A count with its percentage."""
     return f"{count:,} ({100 * count / total:.3g}%)" if total else "0"
 
 
-def mean_interval(values: pd.Series) -> str:
+def mean_interval(values: pd.Series, least: float = -math.inf) -> str:
     """The mean and its 95% Student interval, from one value for each independent draw."""
     if len(values) < 2:
         return short(values.mean())
     radius = special.stdtrit(len(values) - 1, 0.975) * values.sem()
-    return f"{values.mean():.3g} [{values.mean() - radius:.3g}, {values.mean() + radius:.3g}]"
+    return f"{values.mean():.3g} [{max(values.mean() - radius, least):.3g}, {values.mean() + radius:.3g}]"
 
 
 def labels_of(values: pd.Series) -> list[str]:
