@@ -4,11 +4,11 @@ from typing import Any
 
 from lpmdp.errors import InputError
 from lpmdp.validation.studies.plan import Plan
-from lpmdp.validation.studies.store import Run
+from lpmdp.validation.studies.store import StudyRun
 from lpmdp.validation.studies.study_file import ProblemSection, Study
 
 
-def _conflict(last: Run, new: Study, files: dict[str, str], plan: Plan) -> str | None:
+def _conflict(last: StudyRun, new: Study, files: dict[str, str], plan: Plan) -> str | None:
     old, old_files = last.study, last.files
 
     def settings(study: Study) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def _conflict(last: Run, new: Study, files: dict[str, str], plan: Plan) -> str |
     return None
 
 
-def check_extends(last: Run, study: Study, files: dict[str, str], plan: Plan) -> None:
+def check_extends(last: StudyRun, study: Study, files: dict[str, str], plan: Plan) -> None:
     """Refuse a study whose rows would not belong with those of the last run."""
     if change := _conflict(last, study, files, plan):
         raise InputError(

@@ -32,7 +32,7 @@ from lpmdp.validation.studies.functions import matched
 from lpmdp.validation.studies.inputs import stored_paths
 from lpmdp.validation.studies.plan import KINDS, Job, Plan
 from lpmdp.validation.studies.report.exports import changed_in_csv
-from lpmdp.validation.studies.store import Run, open_store
+from lpmdp.validation.studies.store import StudyRun, open_store
 from lpmdp.validation.studies.study_file import Study
 from lpmdp.validation.studies.work import Finished, Request, compute, library_versions, study_pool
 from lpmdp.validation.workers.cores import as_workers, one_thread
@@ -70,7 +70,7 @@ def _recompute_and_prove(builder: JobBuilder, job: Job) -> Recomputed:
     return found._replace(unproved=next(failing, None))
 
 
-def _ready(run: Run, folder: Path, functions: Functions, jobs: Collection[Job]) -> Study:
+def _ready(run: StudyRun, folder: Path, functions: Functions, jobs: Collection[Job]) -> Study:
     """The stored study, with the files and the functions that these jobs need."""
     needed = {part for job in jobs for part in (job.source.model, job.features, job.weights, job.solver)}
     records = matched(run.study.functions, functions, needed)
@@ -83,7 +83,7 @@ def _versions(libraries: dict[str, str]) -> str:
     return ", ".join(f"{name} {number}" for name, number in libraries.items())
 
 
-def _both_versions(stored: Finished, run: Run) -> str:
+def _both_versions(stored: Finished, run: StudyRun) -> str:
     return (
         f"It was stored with {_versions(stored.libraries or run.libraries)}. This is "
         f"{_versions(library_versions())}."
@@ -144,7 +144,7 @@ def _chosen(tables: dict[str, pd.DataFrame], impossible: pd.Series, rows: int | 
 
 
 def _whole_folder(
-    tables: dict[str, pd.DataFrame], impossible: pd.Series, run: Run, folder: Path
+    tables: dict[str, pd.DataFrame], impossible: pd.Series, run: StudyRun, folder: Path
 ) -> Iterator[Finding]:
     """What can be told of every row without computing any."""
     ids, plan = {name for table in tables.values() for name in table["id"]}, Plan(run.study)
@@ -160,7 +160,7 @@ def _whole_folder(
         yield Finding(f"{file} agrees with the record", REFUTED if change else PROVED, change)
 
 
-def _finding(stored: Finished, result: Recomputed | Lost, run: Run) -> Finding:
+def _finding(stored: Finished, result: Recomputed | Lost, run: StudyRun) -> Finding:
     claim = f"row {stored.job.id} is as stored"
     if isinstance(result, Lost) or result.finished.retry_above is not None:
         return Finding(

@@ -14,7 +14,7 @@ from lpmdp.validation.studies.builder import JobBuilder
 from lpmdp.validation.studies.extension import check_extends
 from lpmdp.validation.studies.functions import code_files, matched
 from lpmdp.validation.studies.plan import Job, Plan
-from lpmdp.validation.studies.store import DATABASE, Run, check_report_files, open_store
+from lpmdp.validation.studies.store import DATABASE, StudyRun, check_report_files, open_store
 from lpmdp.validation.studies.study_file import Study, read_study
 from lpmdp.validation.studies.work import Finished, Request, as_finished, compute, study_pool
 from lpmdp.validation.workers.cores import as_workers
@@ -23,7 +23,7 @@ from lpmdp.validation.workers.pool import Pool
 _CHECK_SECONDS = 5.0
 
 
-def _last_run(folder: Path) -> Run | None:
+def _last_run(folder: Path) -> StudyRun | None:
     if not (folder / DATABASE).is_file() or not (folder / DATABASE).stat().st_size:
         return None
     with open_store(folder) as store:

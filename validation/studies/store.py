@@ -51,10 +51,10 @@ _TO_VERSION_2 = """
     CREATE TABLE libraries (id INTEGER PRIMARY KEY, versions TEXT UNIQUE);
     PRAGMA user_version = 2;
 """
-_ROW_BYTES = 3500  # what a report takes for each row, as measured
+_ROW_BYTES = 4000  # a report was measured to take 3,400 for each row
 
 
-class Run(NamedTuple):
+class StudyRun(NamedTuple):
     """A study as it was run, the digests of its files, and the library versions."""
 
     study: Study
@@ -87,7 +87,7 @@ class Store:
                 f"{self.path}: its table '{table}' is damaged ({cause}); restore it from a copy"
             ) from error
 
-    def last_run(self) -> Run | None:
+    def last_run(self) -> StudyRun | None:
         """The last run, unless there has been none."""
         found = self._query("SELECT study, files, libraries FROM runs ORDER BY rowid DESC LIMIT 1")
         with self._reading("runs"):
@@ -96,7 +96,7 @@ class Store:
             if not found:
                 return None
             files, libraries = map(_TEXTS.validate_json, found[0][1:])
-            return Run(stored_study(found[0][0], files), files, libraries)
+            return StudyRun(stored_study(found[0][0], files), files, libraries)
 
     def _migrate(self) -> None:
         """Version 1 stored the study's own folder, and did not say which failures may pass."""

@@ -24,7 +24,7 @@ from lpmdp.validation.certificates.claims.language import LOSSES, MOST_CLAIMS, p
 from lpmdp.validation.verdicts import Verdict
 
 FORMAT, VERSION = "lpmdp-certificate", 3
-_NUMBER_BYTES = 400  # what a proof takes for each number in the file, as measured
+_NUMBER_BYTES = 300  # a proof was measured to take 200 to 240 for each number in the file
 Range = tuple[NonNegativeFloat, NonNegativeFloat]
 
 
