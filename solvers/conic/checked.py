@@ -7,6 +7,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from lpmdp._arguments.checks import require
 from lpmdp._numerics.matrices import sup
@@ -82,6 +83,11 @@ def solve_program(program: cp.Problem, accept: Callable[[], bool] | None = None)
         raise InputError(
             "the program is not convex by CVXPY's rules; a Bellman backup can only be bounded above"
         )
+    data = [leaf.value for leaf in program.parameters() + program.constants()]
+    if any(
+        value is None or np.isnan(value.data if sparse.issparse(value) else value).any() for value in data
+    ):
+        raise InputError("the program holds NaN, or a parameter with no value")
     statuses, fault = [], None
     for status in attempts(program):
         statuses.append(status)

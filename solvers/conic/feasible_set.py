@@ -9,11 +9,11 @@ from scipy import optimize, sparse
 from lpmdp._numerics.matrices import EPS, dense, fastest_form, scale_rows, sup
 from lpmdp._numerics.rank import NEARLY_DEPENDENT
 from lpmdp._numerics.span import Span
-from lpmdp.errors import InputError, UnsupportedError
+from lpmdp.errors import InputError, UnsupportedError, library_failures
 from lpmdp.solvers.conic.rules import Cuts, Linearizer, read_rules
 from lpmdp.typing import Array, Constraints, Indices, Mask, Matrix
 
-_FEASIBLE = 1e-11  # the move that a violation may be worth, in units of the fit's distance
+_CURVED_ROUNDINGS = 1e4  # which a constraint that is not affine may be violated by
 _RESTORATIONS = 40
 
 
@@ -43,7 +43,7 @@ class FeasibleSet:
             raise UnsupportedError(f"constraints cannot be honoured, since {NEARLY_DEPENDENT}")
         self.constraints, self.span, features = constraints, span, span.features
         self.offset = np.zeros(features.shape[0]) if offset is None else offset
-        self.tangents = Linearizer(constraints, features, self.offset)
+        self.read()
         self.rank, lift = span.joint_basis.shape[1], span.joint_lift
         stretch = 1 / float(abs(span.joint_basis).max()) if self.rank else 1.0
         self.basis, moves = stretch * span.joint_basis, [lift]
@@ -53,6 +53,11 @@ class FeasibleSet:
                 (unit - span.theta(span.least_squares(scaled)))[:, None] / (np.linalg.norm(scaled) or 1.0)
             )
         self.chart = stretch * fastest_form(sparse.hstack(list(map(sparse.csr_array, moves)), format="csr"))
+
+    def read(self) -> None:
+        """Take in the constraints as they are now, since a parameter in them may have changed."""
+        self.tangents = Linearizer(self.constraints, self.span.features, self.offset)
+        self.is_empty = False  # until a restoration finds that the rows contradict each other
 
     @property
     def is_affine(self) -> bool:
@@ -65,9 +70,10 @@ class FeasibleSet:
             return self.tangents.affine
         return Cuts.joined([self.tangents.affine, self.tangents.tangents(theta)], len(theta))
 
-    def local(self, cuts: Cuts, centre: Array, unit: float) -> LocalRows:
-        """The rows in the coordinates z."""
-        slopes, noise = cuts.slopes @ self.chart, 64 * EPS * (abs(cuts.slopes) @ abs(self.chart))
+    def local(self, cuts: Cuts, centre: Array, unit: float, chart: Matrix = None) -> LocalRows:
+        """The rows in the coordinates z, or in those of another chart."""
+        chart = self.chart if chart is None else chart
+        slopes, noise = cuts.slopes @ chart, 64 * EPS * (abs(cuts.slopes) @ abs(chart))
         slopes = slopes * (abs(slopes) > noise)
         values = (cuts.slopes @ centre + cuts.constants).clip(-1e300, 1e300)
         rounding = 16 * EPS * (abs(cuts.slopes) @ np.abs(centre) + np.abs(cuts.constants.clip(-1e300, 1e300)))
@@ -87,14 +93,13 @@ class FeasibleSet:
 
     def check(self, theta: Array, name: str) -> None:
         """Refuse a theta from outside that is not feasible to a solver's accuracy."""
-        size = sup(self.span.scale * (np.abs(self.span.features @ theta) + np.abs(self.offset)))
-        rows = self.local(cuts := self.cuts_at(theta), theta, size or 1.0)
-        if rows.violations.max(initial=0.0) > 1e-6:
-            row = rows.violations.argmax()
-            amount = abs(rows.values[row]) * rows.sizes[row]
-            raise InputError(
-                f"{name} violates constraint {cuts.numbers[row]} by {amount:.3g}, so it is not in the class"
-            )
+        cuts = self.cuts_at(theta)
+        values = cuts.slopes @ theta + cuts.constants
+        excess = np.where(cuts.is_equality, np.abs(values), values)
+        sizes = abs(cuts.slopes).sum(axis=1) * sup(theta) + np.abs(cuts.constants.clip(-1e300, 1e300))
+        if len(broken := np.flatnonzero(excess > 1e-6 * sizes)):
+            amount = f"constraint {cuts.numbers[broken[0]]} by {excess[broken[0]]:.3g}"
+            raise InputError(f"{name} violates {amount}, so it is not in the class")
 
     def program(
         self, z: Any, centre: Array, unit: float, cuts: Cuts | None = None
@@ -124,23 +129,46 @@ class FeasibleSet:
                     constraints.append(cp.multiply(1 / sizes, rule.vector) <= 0)
         return constraints, places
 
-    def restored(self, theta: Array, unit: float) -> Array | None:
-        """The nearest theta that is feasible, for one that nearly is. None if none is found."""
+    def _is_met(self, theta: Array, unit: float) -> bool:
+        """Each row is judged by the size of its own terms. The distance may be far larger than those."""
+        rows, count = self.local(self.cuts_at(theta), theta, unit), len(self.tangents.affine.constants)
+        spare = _CURVED_ROUNDINGS * rows.rounding * (np.arange(len(rows.values)) >= count)
+        return bool((rows.violations <= spare + 1e-40).all())
+
+    def _restored_in(self, chart: Matrix, theta: Array, unit: float) -> Array | None:
         gathered = [self.tangents.affine]
         for _ in range(_RESTORATIONS):
-            gathered.append(self.tangents.tangents(theta))
-            rows = self.local(Cuts.joined(gathered, len(theta)), theta, unit)
-            if (worst := rows.violations.max(initial=0.0)) <= (0.0 if self.is_affine else _FEASIBLE):
+            if self._is_met(theta, unit):
                 return theta
-            if (move := _least_move(rows, worst)) is None:
-                break
-            theta = theta + unit * (self.chart @ move)
-        rows = self.local(self.cuts_at(theta), theta, unit)
-        return theta if rows.violations.max(initial=0.0) <= 100 * _FEASIBLE else None
+            gathered.append(self.tangents.tangents(theta))
+            rows = self.local(Cuts.joined(gathered, len(theta)).finite(), theta, unit, chart)
+            if (worst := rows.violations.max(initial=0.0)) <= 0:
+                return None
+            # Just inside is best, where a domain has a gradient. A set without an inside has only its edge.
+            left = next(
+                (left for side in (1, -1) if (left := _least_move(rows, worst, side))[-1] < -1e-10), None
+            )
+            if left is None:
+                self.is_empty |= sup(_least_move(rows, worst, -1)) < 1e-14
+                return None
+            theta = theta - unit * worst * (chart @ left[:-1]) / left[-1]
+        return None
+
+    def restored(self, theta: Array, unit: float) -> Array | None:
+        """A feasible theta near one that nearly is (in its fit, or else in itself), if one is found."""
+        found = self._restored_in(self.chart, theta, unit)
+        if found is None:
+            # Rows that this chart makes nearly parallel can seem to contradict each other.
+            self.is_empty = False
+            found = self._restored_in(sparse.eye_array(len(theta), format="csr"), theta, sup(theta) or 1.0)
+        return found
 
 
-def _least_move(rows: LocalRows, worst: float) -> Array | None:
-    """The shortest z that meets the rows nearby: least distance, as non-negative least squares."""
+def _least_move(rows: LocalRows, worst: float, side: int) -> Array:
+    """The shortest z that meets the rows nearby, as the residual r of non-negative least squares.
+
+    Then z = -worst * r[:-1] / r[-1], and r is 0 if there is no such z.
+    """
     near = np.flatnonzero(rows.is_equality | (rows.values > -1e3 * worst))
     both = np.flatnonzero(rows.is_equality[near])
     slopes, values, spare = (
@@ -148,10 +176,8 @@ def _least_move(rows: LocalRows, worst: float) -> Array | None:
         rows.values[near],
         rows.rounding[near] / 2 + 1e-9 * worst,
     )
-    system = np.c_[np.r_[-slopes, slopes[both]], np.r_[values - spare, -(values + spare)[both]] / worst].T
+    limits = np.r_[values + np.where(rows.is_equality[near], -1, side) * spare, -(values + spare)[both]]
+    system = np.c_[np.r_[-slopes, slopes[both]], limits / worst].T
     goal = 1.0 * (np.arange(len(system)) == len(system) - 1)
-    try:
-        left = system @ optimize.nnls(system, goal, maxiter=30 * system.shape[1])[0] - goal
-    except RuntimeError:
-        return None
-    return np.asarray(-worst * left[:-1] / left[-1]) if left[-1] < -1e-10 else None
+    with library_failures("making theta feasible"):
+        return np.asarray(system @ optimize.nnls(system, goal, maxiter=100 * system.shape[1])[0] - goal)

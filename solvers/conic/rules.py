@@ -18,6 +18,7 @@ class Rule(NamedTuple):
     vector: Any
     is_equality: bool
     number: int
+    domain: list[Any]
 
 
 class Cuts(NamedTuple):
@@ -34,6 +35,10 @@ class Cuts(NamedTuple):
         empty = cls(sparse.csr_array((0, width)), np.zeros(0), np.zeros(0, bool), np.zeros(0, int))
         slopes, *vectors = zip(empty, *parts, strict=True)
         return cls(sparse.vstack(slopes, format="csr"), *map(np.concatenate, vectors))
+
+    def finite(self) -> "Cuts":
+        """The same rows, with 0 <= 0 in place of those that were taken outside a domain."""
+        return self._replace(constants=np.where(self.constants < np.inf, self.constants, 0.0))
 
 
 def _with_gradients(expression: Any) -> Any:
@@ -96,10 +101,15 @@ def read_rules(constraints: Constraints, theta: Any, fitted: Any) -> list[Rule]:
             raise InputError(f"constraint {number} has a variable of its own; use theta and the fit alone")
         if any(parameter.value is None for parameter in constraint.parameters()):
             raise InputError(f"constraint {number} has a parameter with no value")
-        is_equality = isinstance(constraint, cp.constraints.Equality)
-        rules += [
-            Rule(cp.vec(vector, order="F"), is_equality, number) for vector in _vectors(constraint, number)
-        ]
+        if any(side.is_complex() for side in constraint.args) or any(
+            x.is_complex() for x in constraint.constants()
+        ):
+            raise InputError(f"constraint {number} has complex numbers")
+        # To CVXPY, 1 / x <= 2 says that x > 0 too, although its value does not show that.
+        domain = [one for side in constraint.args for one in side.domain if one.variables() and one.is_dcp()]
+        for one in *domain, constraint:
+            details = isinstance(one, cp.constraints.Equality), number, domain * (one is constraint)
+            rules += [Rule(cp.vec(vector, order="F"), *details) for vector in _vectors(one, number)]
     return rules
 
 
@@ -111,9 +121,8 @@ class Linearizer:
         self._theta, self._fitted = (cp.Variable(size) for size in features.shape[::-1])
         rules = read_rules(constraints, self._theta, self._fitted)
         self.curved = [rule for rule in rules if not rule.vector.is_affine()]
-        self.affine = self.tangents(
-            np.zeros(features.shape[1]), [rule for rule in rules if rule.vector.is_affine()]
-        )
+        affine = [rule._replace(domain=[]) for rule in rules if rule.vector.is_affine()]
+        self.affine = self.tangents(np.zeros(features.shape[1]), affine)
         if np.isnan(self.affine.constants).any() or np.isnan(self.affine.slopes.data).any():
             raise InputError("a constraint holds NaN")
 
@@ -133,8 +142,10 @@ class Linearizer:
             raise InputError(
                 f"constraint {rule.number} has a function that CVXPY cannot differentiate"
             ) from error
-        if any(gradient is None for gradient in gradients.values()):  # theta is not inside the domain
-            gradients, values = {}, np.where(np.isnan(values), np.inf, values)
+        if not all(np.all(one.violation() <= 0) for one in rule.domain):
+            gradients, values = {}, np.full(size, np.inf)
+        elif any(gradient is None for gradient in gradients.values()):  # theta is on the edge of the domain
+            gradients, values = {}, np.where(values <= 0, 0.0, np.inf)
         direct, through = (
             sparse.csr_array(
                 gradients[x] if sparse.issparse(gradients[x]) else np.reshape(gradients[x], (x.size, size))

@@ -72,13 +72,14 @@ class _Bracket:
         )
         return self.distance - self.lower <= _GAP * self.distance + rounding < math.inf
 
-    def offer(self, theta: Array, slack: float = 0.0) -> None:
-        """Keep a nearly feasible theta if, once it is feasible, it is the closest."""
+    def offer(self, theta: Array, slack: float = 0.0) -> Array:
+        """Make a nearly feasible theta feasible if possible, and keep it if it is then the closest."""
         found = self.feasible.restored(theta, self.unit)
         if found is not None and (distance := norm(self.residual(found), self.p)) < self.distance * (
             1 + slack
         ):
             self.theta, self.distance = found, distance
+        return theta if found is None else found
 
     def _bound(self, cuts: Cuts, prices: Array, theta: Array) -> None:
         """Raise the lower bound by the half-space of these multipliers, which are for unscaled rows."""
@@ -145,15 +146,10 @@ class _Bracket:
         self.unit = (
             max(norm(self.residual(theta), self.p), self.lower, feasible.shortfall(theta)) or self.unit
         )
-        self.offer(theta)
-        rows = feasible.local(used := cuts or feasible.cuts_at(theta), theta, self.unit)
+        inside = self.offer(theta)
+        rows = feasible.local(used := cuts or feasible.cuts_at(inside).finite(), theta, self.unit)
         active = np.flatnonzero(rows.is_equality | (prices > -rows.values))
-        if np.isfinite(used.constants[active]).all():
-            self._bound(
-                used,
-                np.where(np.isfinite(used.constants), prices / np.where(sizes < 1e200, sizes, 1.0), 0),
-                theta,
-            )
+        self._bound(used, prices / np.where(sizes < 1e200, sizes, 1.0), theta)
         if (active < len(feasible.tangents.affine.constants)).all():
             self._polish(rows, active, theta)
         self.centre = theta if self.theta is None else self.theta
@@ -164,8 +160,7 @@ class _Bracket:
         tangents, forms = self.feasible.tangents, expressions.norm_forms(self.p)
         gathered = [self.feasible.cuts_at(self.centre)]
         for _ in range(rounds):
-            cuts = Cuts.joined(gathered, len(self.centre))
-            cuts = cuts._replace(constants=np.where(cuts.constants < math.inf, cuts.constants, 0.0))
+            cuts = Cuts.joined(gathered, len(self.centre)).finite()
             theta = next((found for form in forms if (found := self.solve(form, cuts)) is not None), None)
             if theta is None or self.is_closed:
                 return
@@ -198,6 +193,7 @@ class ConstrainedProjector:
 
     def fit_precisely(self, target: Twofold, cutting_rounds: int = _CUTTING_ROUNDS) -> Projection:
         """The closest feasible fit, and the best lower bound that was found."""
+        self.feasible.read()
         try:
             free = self._quick.fit_precisely(target)
         except NumericalError:
@@ -212,7 +208,8 @@ class ConstrainedProjector:
                 break
         if not (bracket.is_closed or self.feasible.is_affine):
             bracket.cut(_CUTTING_ROUNDS if bracket.theta is None else cutting_rounds)
-        if bracket.theta is None and bracket.status is solver.Status.INFEASIBLE:  # that of an affine program
+        # By now the status is that of an affine program, which the solver does not misjudge.
+        if bracket.theta is None and (bracket.status is solver.Status.INFEASIBLE or self.feasible.is_empty):
             raise solver.InfeasibleError("no theta meets the constraints")
         if bracket.theta is None:
             raise NumericalError("CVXPY found no theta that meets the constraints, nor that there is none")

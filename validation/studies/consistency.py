@@ -9,7 +9,9 @@ import pandas as pd
 
 from lpmdp.validation.certificates.claims.language import BOUNDS
 from lpmdp.validation.studies.rows import Row, check_columns
+from lpmdp.validation.studies.store import OLD_FORMAT
 from lpmdp.validation.studies.study_file import Study
+from lpmdp.validation.studies.work import Finished
 from lpmdp.validation.verdicts import Verdict
 
 # These say how a result was reached, which another machine may do otherwise.
@@ -26,17 +28,29 @@ def _is_missing(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def differences(stored: Row, fresh: Row, rounding: float) -> list[str]:
+def _overstates(stored: Row, fresh: Row) -> Iterator[str]:
+    """A solver may do better on another machine, and the global one has a time limit."""
+    if stored.get("solver") != "global" or fresh.get("converged"):
+        if stored.get("converged") and not fresh.get("converged"):
+            yield "it is stored as converged, and now is not"
+        if (stored.get("residual_lower_bound") or 0) > 1.01 * (fresh.get("residual_lower_bound") or 0):
+            yield "its lower bound on the residual is stored higher than it is now"
+
+
+def differences(finished: Finished, fresh: Row, rounding: float) -> list[str]:
     """How a stored row differs from the same row computed now."""
+    stored, is_old = finished.row, OLD_FORMAT in (finished.libraries or [OLD_FORMAT])
     if bool(stored["failure"]) != bool(fresh["failure"]):
         when = "when it was stored" if stored["failure"] else "now"
         return [f"it failed {when}: {stored['failure'] or fresh['failure']}"]
-    found = []
+    found = list(_overstates(stored, fresh))
+    is_whole = is_old or stored["failure"]
+    found += [f"{name} is missing" for name in fresh if name not in (*stored, "statements") and not is_whole]
     for name, old in stored.items():
         if name in (*_NOT_RESULTS, "failure") or name not in fresh:
             continue
         if _is_missing(old) and (
-            name in _NEWER_THAN_VERSION_1 or _is_missing(fresh[name]) or stored["failure"]
+            (is_old and name in _NEWER_THAN_VERSION_1) or _is_missing(fresh[name]) or stored["failure"]
         ):
             continue
         new = fresh[name].item() if hasattr(fresh[name], "item") else fresh[name]

@@ -93,9 +93,11 @@ def stored_paths(
     """The needed files as they were when the study ran. A folder of version 1 has no copies."""
     paths = {}
     for name in (name for name in digests if name in needed):
-        places = folder / copy_name(name, digests[name]), Path(study.folder, name), folder / _base_name(name)
+        copy = folder / copy_name(name, digests[name])
+        places = [copy] if copy.exists() else [Path(study.folder, name), folder / _base_name(name)]
         found = (place for place in places if os.path.isfile(place) and digest_of(place) == digests[name])
         if (path := next(found, None)) is None:
-            raise InputError(f"{name} has changed or moved since the study ran; put a copy of it in {folder}")
+            where = f"at {copy}" if copy.exists() else f"in {folder}"
+            raise InputError(f"{name} has changed or moved since the study ran; put a copy of it {where}")
         paths[name] = str(path.resolve())
     return paths

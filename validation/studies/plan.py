@@ -161,10 +161,10 @@ def _first_instance(study: Study) -> Iterator[Job]:
             if study.learning:
                 for method, samples in itertools.product(study.learning.method, study.learning.samples):
                     used = spec if "features" in LEARNERS[method].options else None
-                    if used and lookahead:
-                        raise InputError(
-                            f"features.lookahead needs the model, which the method {method} lacks"
-                        )
+                    if used and lookahead:  # which needs the model, and a method has only samples
+                        if all(flag for _, flag in features):
+                            raise InputError(f"the method {method} needs features without lookahead")
+                        continue
                     yield Job("learning", source, 0, discount, used, solver=method, samples=samples)
 
 

@@ -31,7 +31,8 @@ from lpmdp.validation.studies.consistency import contradictions, differences
 from lpmdp.validation.studies.functions import matched
 from lpmdp.validation.studies.inputs import stored_paths
 from lpmdp.validation.studies.plan import KINDS, Job, Plan
-from lpmdp.validation.studies.report.exports import changed_in_csv
+from lpmdp.validation.studies.report.exports import changed_exports
+from lpmdp.validation.studies.report.folder import finding_of
 from lpmdp.validation.studies.store import StudyRun, open_store
 from lpmdp.validation.studies.study_file import Study
 from lpmdp.validation.studies.work import Finished, Request, compute, library_versions, study_pool
@@ -122,7 +123,7 @@ def replay(folder: str | Path, row_id: str, functions: Functions = ()) -> Certif
     with one_thread():
         result = builder.learning(job) if job.kind == "learning" else builder.certificate(job)
         fresh = _recompute(builder, job)
-    if stored.retry_above is None and (found := differences(stored.row, fresh.finished.row, fresh.rounding)):
+    if stored.retry_above is None and (found := differences(stored, fresh.finished.row, fresh.rounding)):
         message = (
             f"row {job.id} differs from the stored one: {'; '.join(found)}. {_both_versions(stored, run)}"
         )
@@ -156,8 +157,12 @@ def _whole_folder(
         Finding(f"row {name} is possible", REFUTED, reason) for name, reason in impossible[:_LISTED].items()
     )
     yield Finding("each row's figures fit each other", REFUTED if len(impossible) else PROVED, "")
-    for file, change in changed_in_csv(tables, folder):
-        yield Finding(f"{file} agrees with the record", REFUTED if change else PROVED, change)
+    for file, change in changed_exports(tables, folder):
+        yield Finding(
+            f"{file} agrees with the record",
+            REFUTED if change else PROVED,
+            change and f"{change}; `lpmdp report` writes it anew",
+        )
 
 
 def _finding(stored: Finished, result: Recomputed | Lost, run: StudyRun) -> Finding:
@@ -166,7 +171,7 @@ def _finding(stored: Finished, result: Recomputed | Lost, run: StudyRun) -> Find
         return Finding(
             claim, INCONCLUSIVE, result.reason if isinstance(result, Lost) else result.finished.row["failure"]
         )
-    if found := differences(stored.row, result.finished.row, result.rounding):
+    if found := differences(stored, result.finished.row, result.rounding):
         return Finding(claim, REFUTED, f"{'; '.join(found[:4])}. {_both_versions(stored, run)}")
     if result.unproved:
         return result.unproved._replace(claim=f"row {stored.job.id}: {result.unproved.claim}")
@@ -195,7 +200,7 @@ def verify_study(
         :_LISTED
     ]
     if passing:
-        advice = f"{passing:,} failed for a reason that may pass; resume the study"
+        advice = f"{passing:,} failed for a reason that resuming may cure, and cannot be checked"
         findings.append(Finding("every row has a result", INCONCLUSIVE, advice))
     stored = {one.job: one for one in found.values() if one and one.retry_above is None}
     study, batches = _ready(run, folder, functions, stored), defaultdict[Any, list[Request]](list)
@@ -217,14 +222,18 @@ def verify_study(
     counts = f"{outcomes[PROVED]:,} of {len(stored):,}" + ", stopped by Ctrl-C" * stopped
     outcome = weakest([*others, Finding("", INCONCLUSIVE if stopped else PROVED, "")])
     findings.append(
-        Finding("the rows that were computed again agree, and their certificates are proved", outcome, counts)
+        Finding(
+            "the rows that were computed again agree, and each certificate among them is proved",
+            outcome,
+            counts,
+        )
     )
+    sample = " They are a sample, with the tightest and the violated rows; `--all` takes every row."
     total = sum(map(len, tables.values()))
-    scope = "all" if len(found) == total else f"{len(found):,} of the"
-    sample = (
-        ""
-        if len(found) == total
-        else " They are a sample, with the tightest and the violated rows; `--all` takes every row."
+    text = (
+        f"This recomputed {outcomes.total():,} of the {total:,} rows, with "
+        f"{_versions(library_versions())}.{sample * (len(found) < total)} The page and the LaTeX table are "
+        "not checked, and `lpmdp report` writes them anew. The record's own finding is this: "
+        f"{finding_of(tables, run.study).answer}"
     )
-    text = f"This recomputed {scope} {total:,} rows, with {_versions(library_versions())}.{sample}"
     return Proof(weakest(findings), text, tuple(findings), stopped)

@@ -20,6 +20,7 @@ def _verdicts(checks: Any) -> Row:
     violated = [check.name for check in listed if check.verdict == "violated"]
     return {
         "violated": bool(violated),
+        "statements": {check.name: check.statement for check in listed},
         "verdicts": json.dumps({check.name: check.verdict for check in listed}),
     }
 

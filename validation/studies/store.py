@@ -51,6 +51,7 @@ _TO_VERSION_2 = """
     CREATE TABLE libraries (id INTEGER PRIMARY KEY, versions TEXT UNIQUE);
     PRAGMA user_version = 2;
 """
+OLD_FORMAT = "folder_format"  # among the versions of a row from before the migration
 _ROW_BYTES = 4000  # a report was measured to take 3,400 for each row
 
 
@@ -66,7 +67,7 @@ _TEXTS = TypeAdapter(dict[str, str])
 
 
 class Store:
-    """The tables `runs`, `jobs` and `libraries`, and one table of rows for each kind of job."""
+    """The tables `runs`, `jobs`, `libraries` and `statements`, and one table of rows for each kind of job."""
 
     def __init__(self, connection: sqlite3.Connection, path: Path, version: int) -> None:
         self.connection, self.path, self.version = connection, path, version
@@ -103,7 +104,11 @@ class Store:
         for statement in _TO_VERSION_2.split(";"):
             self._query(statement)
         self._query("UPDATE runs SET study = json_remove(study, '$.folder')")
-        self._query("INSERT INTO libraries SELECT 1, libraries FROM runs ORDER BY rowid DESC LIMIT 1")
+        self._query(
+            "INSERT INTO libraries SELECT 1, json_set(libraries, ?, '1') FROM runs ORDER BY rowid DESC "
+            "LIMIT 1",
+            f"$.{OLD_FORMAT}",
+        )
         self._query("UPDATE jobs SET libraries = 1")
         for kind in filter(self._has_table, KINDS):
             self._query(
@@ -159,6 +164,10 @@ class Store:
         """Store all of these rows, or none. A row that was tried before is replaced."""
         with self.connection:
             for job, row, retry_above, libraries in rows:
+                row = dict(row)
+                self._query("CREATE TABLE IF NOT EXISTS statements (name TEXT PRIMARY KEY, statement TEXT)")
+                for entry in row.pop("statements", {}).items():
+                    self._query("INSERT OR IGNORE INTO statements VALUES (?, ?)", *entry)
                 versions = json.dumps(libraries or library_versions())
                 self._query("INSERT OR IGNORE INTO libraries (versions) VALUES (?)", versions)
                 sql = "INSERT OR REPLACE INTO jobs SELECT ?, ?, ?, id FROM libraries WHERE versions = ?"
@@ -170,6 +179,10 @@ class Store:
                 names, marks = ", ".join(f'"{name}"' for name in row), ", ".join("?" * len(row))
                 values = [value.item() if hasattr(value, "item") else value for value in row.values()]
                 self._query(f"INSERT OR REPLACE INTO {job.kind} ({names}) VALUES ({marks})", *values)
+
+    def statements(self) -> dict[str, str]:
+        """The statement of each check that a row's `verdicts` names."""
+        return dict(self._query("SELECT * FROM statements")) if self._has_table("statements") else {}
 
     def frame(self, kind: str) -> Any:
         """The rows of one kind as a DataFrame, in an order that does not depend on how they were run."""

@@ -150,3 +150,41 @@ def test_bad_constraints(rules, error, words):
 def test_newton_cannot_honour_them():
     with pytest.raises(InputError, match="cannot honour"):
         project([1, 0], np.eye(2), 3, method="newton", constraints=monotone)
+
+
+@pytest.mark.parametrize(
+    ("rules", "theta"),
+    [
+        (lambda t, _: cp.inv_pos(t[0]) <= 2, [0.5, 1]),
+        (lambda t, _: cp.power(t, 3) <= 0.125, [0, 0.5]),
+        (lambda t, _: cp.power(t, 1.5) <= 1, [0, 1]),
+        (lambda t, _: cp.sqrt(t[0] + 1) >= 0, [-1, 1]),
+    ],
+)
+def test_a_functions_domain_is_a_constraint_too(rules, theta):
+    found, expected = (
+        project([-2, 1], np.eye(2), 2, constraints=rules),
+        weighted_norm(np.subtract(theta, [-2, 1]), 2),
+    )
+    assert (found.distance, found.lower_bound) == pytest.approx((expected, expected), rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::lpmdp.ConvergenceWarning")
+@pytest.mark.parametrize(("tiny", "size"), [(1e-10, cp.norm1), (1e-12, cp.norm)])
+def test_feasibility_is_not_judged_by_the_distance(tiny, size):
+    found = project([-2, 1], np.diag([tiny, 1]), 2, constraints=lambda t, _: size(t) <= 0.5)
+    assert (
+        size(found.theta).value <= 0.5 + 1e-9
+        and found.lower_bound <= math.sqrt(4.25 / 2) <= found.distance + 1e-9
+    )
+    for scale, gap in (1e9, 1), (1, 1e-9):
+        with pytest.raises(InfeasibleError):
+            project([-2 * scale, scale], np.eye(2), 2, constraints=lambda t, _, gap=gap: [t >= gap, t <= 0])
+
+
+def test_a_projector_follows_a_parameter():
+    cap = cp.Parameter(value=0.0)
+    projector = Projector(np.eye(2), 2, constraints=lambda theta, _: theta <= cap)
+    first = projector([-2, 1]).theta
+    cap.value = -0.05
+    assert (first[1], projector([-2, 1]).theta[1]) == pytest.approx((0, -0.05), abs=1e-12)

@@ -133,6 +133,9 @@ def test_an_impossible_ratio_is_caught_by_every_command(copy, lpmdp):
         ("UPDATE certificate SET greedy_loss = greedy_loss + 1e-3 WHERE rowid = 7", "refuted"),
         ("UPDATE certificate SET claim1 = 'undecided' WHERE rowid = 7", "refuted"),
         ("UPDATE certificate SET claim1 = NULL WHERE rowid = 7", "refuted"),
+        ("UPDATE certificate SET start_loss = NULL", "refuted"),
+        ("ALTER TABLE certificate DROP COLUMN centred_error", "refuted"),
+        ("UPDATE certificate SET residual_lower_bound = residual", "refuted"),
         ("UPDATE certificate SET sup_error = NULL WHERE rowid = 7", "refuted"),
         ("UPDATE certificate SET failure = 'it was awkward' WHERE rowid = 7", "refuted"),
         ("UPDATE certificate SET discount = 0.5 WHERE rowid = 7", "refuted"),
@@ -145,16 +148,22 @@ def test_an_impossible_ratio_is_caught_by_every_command(copy, lpmdp):
 )
 def test_edits_that_only_recomputing_can_see(copy, change, outcome):
     edit(copy, change)
-    Path(copy, "results.csv").unlink()
+    for name in "results.csv", "results.json":
+        Path(copy, name).unlink()
     assert verify(copy, "all", workers=1).outcome == outcome
 
 
-def test_an_edited_csv_is_caught(copy):
-    Path(copy, "results.csv").write_text(
-        Path(copy, "results.csv").read_text().replace("out_of_regime", "holds", 1)
-    )
-    failing = [finding for finding in verify(copy, 1, workers=1).findings if finding.outcome != "proved"]
-    assert [finding.claim for finding in failing] == ["results.csv agrees with the record"]
+@pytest.mark.parametrize("name", ["results.csv", "results.json"])
+@pytest.mark.parametrize(
+    ("old", "new"), [("out_of_regime", "holds"), ("garnet:4", "garnet:9"), ("sup_error", "Error")]
+)
+def test_an_edited_export_is_caught(copy, name, old, new):
+    Path(copy, name).write_text(Path(copy, name).read_text().replace(old, new))
+    proof = verify(copy, 1, workers=1)
+    assert [finding.claim for finding in proof.findings if finding.outcome != "proved"] == [
+        f"{name} agrees with the record"
+    ]
+    assert "No built-in bound is violated in 20" in proof.model
 
 
 def test_a_row_whose_certificate_is_not_proved_fails(monkeypatch):

@@ -247,6 +247,7 @@ def test_fixed_models_and_every_other_kind_of_row(tmp_path, monkeypatch):
         for kind in ("certificate", "pvi", "programs", "paper", "learning")
     }
     assert counts == {"certificate": 4, "pvi": 4, "programs": 2, "paper": 4, "learning": 8}
+    assert "Lemma 14: gradient = finite difference" in Path("out/report.html").read_text()
     assert "<b>" not in Path("out/report.html").read_text()
     assert pd.read_csv("out/results.csv")["model"][0] == "'=<b>own.npz"
     examples.forest(fire=0.5).save("=<b>own.npz")

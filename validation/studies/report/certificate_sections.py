@@ -1,4 +1,4 @@
-"""The sections on certificates. Failed rows count in every denominator."""
+"""The sections on certificates."""
 
 import itertools
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from lpmdp.mdp import counted
 from lpmdp.validation import catalog
 from lpmdp.validation.certificates.claims.language import BOUNDS
 from lpmdp.validation.output.display import Table
@@ -73,40 +74,35 @@ def _claim_answer(rows: pd.DataFrame, column: str, title: str, text: str) -> str
     found = f"is violated in {violated:,} of" if violated else f"is never violated, and holds in {held:,} of"
     largest = rows[f"{column}_share"].max()
     used = f"; its largest share is {short(largest)}" if pd.notna(largest) else ""
-    return f"{title} ({text}) {found} {len(rows):,} certificates{used}. "
+    return f"{title} ({text}) {found} {counted(len(rows), 'certificate')}{used}."
 
 
 def answer(rows: pd.DataFrame, study: Study) -> str:
-    """The finding, in a sentence or two, after one for each of the user's claims."""
+    """The finding, in a few sentences, after one for each of the user's claims."""
+    if (rows := rows[rows["failure"].isna()]).empty:
+        return "There is no certificate, so nothing was tested."
     own = zip(list(check_columns(study).items())[len(BOUNDS) :], study.claims, strict=True)
-    claims = "".join(_claim_answer(rows, *named, text) for named, text in own)
-    total, violated = len(rows), int((rows[list(BOUNDS)] == "violated").any(axis=1).sum())
-    bound = "built-in bound" if claims else "bound"
+    sentences = [_claim_answer(rows, *named, text) for named, text in own]
+    violated = int((rows[list(BOUNDS)] == "violated").any(axis=1).sum())
+    bound = "built-in bound" if sentences else "bound"
     opening = f"A {bound} is violated in {violated:,} of" if violated else f"No {bound} is violated in"
     held = [int(rows[name].isin(["holds", "exact"]).sum()) for name in ("theorem10", "refined")]
-    applies = int((~rows["theorem10"].isin(["out_of_regime", "failed"])).sum())
-    ratio = (
-        f"; the error is at most {short(rows['ratio'].max())} times the best"
-        if rows["ratio"].notna().any()
-        else ""
+    applies = int((rows["theorem10"] != "out_of_regime").sum())
+    paper = (
+        f"holds in {held[0]:,} of the {applies:,} within its regime" if applies else "applies to none of them"
     )
-    left = {
-        name: int((rows[list(BOUNDS)] == name).any(axis=1).sum()) for name in ("premise_unmet", "undecided")
-    }
-    others = "".join(
-        f" {count:,} {'is' if count == 1 else 'are'} {name}." for name, count in left.items() if count
-    )
-    largest = rows["refined_share"].max()
-    power = (
-        f" A refined constant {spare_factor(largest)} times smaller would have passed too."
-        if 0 < largest < 1
-        else ""
-    )
-    return (
-        f"{claims}{opening} {total:,} certificates. "
-        f"Theorem 10 holds in {held[0]:,} of the {applies:,} within its regime, "
-        f"and the refined bound in {held[1]:,} of all {total:,}{ratio}.{others}{power}"
-    )
+    sentences.append(f"{opening} {counted(len(rows), 'certificate')}.")
+    sentences.append(f"Theorem 10 {paper}, and the refined bound holds in {held[1]:,} of all {len(rows):,}.")
+    if pd.notna(ratio := rows["ratio"][rows["refined"] == "holds"].max()):
+        factor = spare_factor(min(rows["refined_share"].max(), 1.0))
+        sentences.append(
+            f"There the error is at most {short(ratio)} times the best, and a refined constant {factor} "
+            "times smaller would have passed too."
+        )
+    for name in "premise_unmet", "undecided":
+        if count := int((rows[list(BOUNDS)] == name).any(axis=1).sum()):
+            sentences.append(f"{count:,} {'is' if count == 1 else 'are'} {name}.")
+    return " ".join(sentences)
 
 
 def _draw_ratios(panel: Any, rows: pd.DataFrame, axis: str) -> None:
@@ -205,6 +201,7 @@ def _informativeness(rows: pd.DataFrame) -> Section:
     def zero_meets(group: pd.DataFrame, constant: str = "refined_constant") -> str:
         return share(int((group["zero_ratio"] <= group[constant]).sum()), len(group))
 
+    rows = rows[rows["zero_ratio"].notna()]  # where the best error is 0, there is no ratio
     in_regime = rows[np.isfinite(rows["constant"])]
     rows = rows.assign(offset_free=(rows["centred_error"] / rows["error"]).where(rows["ratio"].notna()))
     cells = {

@@ -40,35 +40,46 @@ def write_csv(rows: pd.DataFrame, path: Path) -> None:
         safe.to_csv(file, index=False)
 
 
-def _first_change(rows: pd.DataFrame, path: Path) -> str:
-    try:
-        shown = pd.read_csv(path, dtype=str, keep_default_na=False).set_index("id")
-    except (ValueError, KeyError) as error:
-        return f"it cannot be read: {error}"
-    rows = rows.set_index("id")
-    if len(strays := shown.index.symmetric_difference(rows.index)) or shown.index.has_duplicates:
-        return (
-            f"they do not have the same rows, {', '.join(strays[:1]) or 'one is repeated'}; run `lpmdp "
-            "report` again"
-        )
-    for name in (name for name in shown if name in rows and name not in _USERS_TEXT):
-        kept, text = rows[name].reindex(shown.index), shown[name]
+def _as_text(column: pd.Series) -> pd.Series:
+    """Without what a file's form adds to a cell."""
+    text = column.astype("string").fillna("").str.lower().str.removeprefix("'")
+    return text.str.replace(r"\s+", " ", regex=True)
+
+
+def _first_change(rows: pd.DataFrame, shown: pd.DataFrame) -> str:
+    if strays := set(rows) ^ set(shown):
+        return f"only one of them has the column '{min(strays)}'"
+    rows, shown = rows.set_index("id"), shown.set_index("id")
+    if len(others := shown.index.symmetric_difference(rows.index)) or shown.index.has_duplicates:
+        return f"they do not have the same rows, {', '.join(map(str, others[:1])) or 'one is repeated'}"
+    for name in shown:
+        kept = rows[name].reindex(shown.index)
         if pd.api.types.is_numeric_dtype(kept) and not pd.api.types.is_bool_dtype(kept):
-            same = np.isclose(
-                pd.to_numeric(text, errors="coerce"), kept.astype(float), 1e-9, 0, equal_nan=True
-            )
+            numbers = pd.to_numeric(shown[name], errors="coerce").astype(float)
+            same = np.isclose(numbers, kept.astype(float), 1e-9, 0, equal_nan=True)
         else:
-            same = (kept.astype("string").fillna("").str.lower() == text.str.lower()).to_numpy(bool)
+            same = (_as_text(kept) == _as_text(shown[name])).to_numpy(bool)
         if not same.all():
             return f"row {shown.index[same.argmin()]} has another {name}"
     return ""
 
 
-def changed_in_csv(tables: dict[str, pd.DataFrame], folder: Path) -> Iterator[tuple[str, str]]:
-    """Each CSV file of the folder, and the first way in which it differs from the record, if it does."""
-    for kind, name in csv_names(tables).items():
-        if (folder / name).is_file():
-            yield name, _first_change(tables[kind], folder / name)
+def changed_exports(tables: dict[str, pd.DataFrame], folder: Path) -> Iterator[tuple[str, str]]:
+    """Each CSV and JSON file that the folder has, and the first way in which it differs from the record."""
+    for name in (name for name in (*csv_names(tables).values(), "results.json") if (folder / name).is_file()):
+        try:
+            if name.endswith(".json"):
+                document = json.loads((folder / name).read_bytes())
+                shown = {kind: pd.DataFrame(document.pop(kind)) for kind in tables}
+            else:
+                kind = next(kind for kind, file in csv_names(tables).items() if file == name)
+                shown = {kind: pd.read_csv(folder / name, dtype=str, keep_default_na=False)}
+            yield (
+                name,
+                next(filter(None, (_first_change(tables[kind], rows) for kind, rows in shown.items())), ""),
+            )
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            yield name, f"it cannot be read: {error!r}"
 
 
 def write_json(head: dict[str, Any], tables: dict[str, pd.DataFrame], path: Path) -> None:

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
+import pandas as pd
 
 from lpmdp.errors import InputError
 from lpmdp.io.formats.writing import write_text
+from lpmdp.mdp import counted
 from lpmdp.validation.output.display import to_html
 from lpmdp.validation.studies.consistency import contradictions
 from lpmdp.validation.studies.plan import KINDS, Plan
@@ -22,6 +24,7 @@ from lpmdp.validation.studies.report.detection import detection
 from lpmdp.validation.studies.report.introduction import what_was_tested
 from lpmdp.validation.studies.report.policies import policy_ranking
 from lpmdp.validation.studies.store import check_report_files, open_store, study_json
+from lpmdp.validation.studies.study_file import Study
 
 VERSION = 1
 
@@ -48,6 +51,43 @@ class Summary(NamedTuple):
     impossible: int
 
 
+class Outcome(NamedTuple):
+    """What a study's rows come to, and those rows with every column that the sections read."""
+
+    answer: str
+    violated: int
+    failed: int
+    impossible: pd.Series
+    tables: dict[str, pd.DataFrame]
+
+
+def finding_of(stored: dict[str, pd.DataFrame], study: Study) -> Outcome:
+    """The sentences with which a report opens."""
+    sentences, tables, impossible = [], dict(stored), pd.Series(dtype=object)
+    if "certificate" in tables:
+        if len(impossible := contradictions(stored["certificate"], study)):
+            sentences.append(
+                f"The record cannot be trusted: the figures of {counted(len(impossible), 'row')} contradict "
+                "each other."
+            )
+        tables["certificate"] = certificate_sections.completed(stored["certificate"], study)
+        sentences.append(certificate_sections.answer(tables["certificate"], study))
+    violated = {kind: int(rows["violated"].sum()) for kind, rows in stored.items()}
+    if "learning" in tables:
+        sentences.append(method_sections.learning_answer(tables["learning"]))
+        violated["learning"] += sum(
+            check.verdict == "violated" for check in method_sections.coverage(tables["learning"])
+        )
+    failed = sum(int(rows["failure"].notna().sum()) for rows in tables.values())
+    remarks = {
+        "Other checks violated": sum(violated.values()) - violated.get("certificate", 0),
+        "Rows that failed": failed,
+        "Rows not yet run": max(Plan(study).total - sum(map(len, tables.values())), 0),
+    }
+    sentences += [f"{text}: {count:,}." for text, count in remarks.items() if count]
+    return Outcome(" ".join(filter(None, sentences)), sum(violated.values()), failed, impossible, tables)
+
+
 def _picture(figure: Any) -> str:
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=130)
     return base64.b64encode(buffer.getvalue()).decode()
@@ -70,18 +110,12 @@ def write_report(folder: str | Path) -> Summary:
         stored, last = {kind: rows for kind in KINDS if len(rows := store.frame(kind))}, store.last_run()
         if not stored or last is None:
             raise InputError(f"{folder} has no finished rows yet")
-        impossible = contradictions(stored.get("certificate", store.frame("none")), last.study)
-    (study, _, libraries), out, tables = last, Path(folder), dict(stored)
+        statements = store.statements()
+    (study, _, libraries), out = last, Path(folder)
     check_report_files(out, study, stored)
-    sentences, sections = [], [what_was_tested(study, tables)]
-    if len(impossible):
-        sentences.append(
-            f"The record cannot be trusted: the figures of {len(impossible):,} of its rows contradict each "
-            "other."
-        )
-    if "certificate" in tables:
-        rows = tables["certificate"] = certificate_sections.completed(tables["certificate"], study)
-        sentences.append(certificate_sections.answer(rows, study))
+    answer, violated, failed, impossible, tables = finding_of(stored, study)
+    sections = [what_was_tested(study, tables)]
+    if (rows := tables.get("certificate")) is not None:
         verdicts, *others = certificate_sections.sections(rows, study)
         sections += [
             verdicts,
@@ -90,22 +124,7 @@ def write_report(folder: str | Path) -> Summary:
             *policy_ranking(tables, set(study.functions)),
         ]
         write_text(out / "verdicts.tex", exports.latex(certificate_sections.verdict_table(rows, study)))
-    violated = {kind: int(rows["violated"].sum()) for kind, rows in stored.items()}
-    if "learning" in tables:
-        sentences.append(method_sections.learning_answer(tables["learning"]))
-        violated["learning"] += sum(
-            check.verdict == "violated" for check in method_sections.coverage(tables["learning"])
-        )
-    failed = sum(int(rows["failure"].notna().sum()) for rows in tables.values())
-    remarks = {
-        "Other checks violated": sum(violated.values()) - violated.get("certificate", 0),
-        "Rows that failed": failed,
-    }
-    remarks["Rows not yet run"] = max(Plan(study).total - sum(map(len, tables.values())), 0)
-    answer = " ".join(
-        [*filter(None, sentences), *(f"{text}: {count:,}." for text, count in remarks.items() if count)]
-    )
-    sections += [*method_sections.sections(tables), cases(tables, study, out, impossible)]
+    sections += [*method_sections.sections(tables, statements), cases(tables, study, out, impossible)]
 
     for kind, name in exports.csv_names(stored).items():
         exports.write_csv(stored[kind], out / name)
@@ -117,4 +136,4 @@ def write_report(folder: str | Path) -> Summary:
     )
     shown = [(s.title, to_html(s.parts), s.figure and _picture(s.figure), s.is_prose) for s in sections]
     write_text(out / "report.html", template.render(answer=answer, sections=shown, libraries=libraries))
-    return Summary(answer, sum(violated.values()), failed, out / "report.html", len(impossible))
+    return Summary(answer, violated, failed, out / "report.html", len(impossible))

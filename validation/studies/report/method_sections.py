@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from lpmdp.mdp import counted
 from lpmdp.validation.learning.checks.chance import judge_failure_rate
 from lpmdp.validation.output.display import Part, Table
 from lpmdp.validation.output.plotting import COLOURS, new_figure
@@ -23,13 +24,19 @@ from lpmdp.validation.studies.report.shared import (
 from lpmdp.validation.verdicts import Check, Verdict
 
 
-def _check_counts(rows: pd.DataFrame) -> list[Part]:
+def _check_counts(rows: pd.DataFrame, statements: dict[str, str]) -> list[Part]:
     counts: Counter[tuple[str, str]] = Counter()
     for text, times in rows.get("verdicts", pd.Series(dtype=str)).value_counts().items():
         counts.update(dict.fromkeys(json.loads(text).items(), times))
     names = dict.fromkeys(name for name, _ in counts)
-    lines = [[name, *(counts[name, verdict] for verdict in Verdict)] for name in names]
-    total = f"{len(rows):,} rows, of which {rows['failure'].notna().sum():,} failed."
+    lines = [
+        [
+            f"{name}: {statements[name]}" if name in statements else name,
+            *(counts[name, verdict] for verdict in Verdict),
+        ]
+        for name in names
+    ]
+    total = f"{counted(len(rows), 'row')}, of which {rows['failure'].notna().sum():,} failed."
     return [total, Table(["check", *(verdict.value for verdict in Verdict)], lines)]
 
 
@@ -91,8 +98,8 @@ def learning_answer(rows: pd.DataFrame) -> str:
     return text + (f" The error of Q goes as {', '.join(slopes)}." if slopes else "")
 
 
-def _learning(rows: pd.DataFrame) -> Section:
-    parts = _check_counts(rows)
+def _learning(rows: pd.DataFrame, statements: dict[str, str]) -> Section:
+    parts = _check_counts(rows, statements)
     if "q_error" not in rows:
         return Section("Learning from samples", parts)
     figure, (losses, errors) = new_figure(2, width=5.0, height=3.6)
@@ -129,7 +136,7 @@ def _learning(rows: pd.DataFrame) -> Section:
     return Section("Learning from samples", parts, figure)
 
 
-def sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
+def sections(tables: dict[str, pd.DataFrame], statements: dict[str, str]) -> Iterator[Section]:
     """A section for each kind of row that the study has, other than certificates."""
     if "pvi" in tables:
         text = (
@@ -145,13 +152,13 @@ def sections(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
             "Convex baselines",
             [
                 "The exact and the approximate linear program (LP), solved by CVXPY.",
-                *_check_counts(tables["programs"]),
+                *_check_counts(tables["programs"], statements),
                 _outcomes(tables["programs"], "features"),
             ],
         )
     if "lspi" in tables:
         yield Section("Least-squares policy iteration (LSPI)", [_outcomes(tables["lspi"], "features")])
     if "paper" in tables:
-        yield Section("The paper's other statements", _check_counts(tables["paper"]))
+        yield Section("The paper's other statements", _check_counts(tables["paper"], statements))
     if "learning" in tables:
-        yield _learning(tables["learning"])
+        yield _learning(tables["learning"], statements)

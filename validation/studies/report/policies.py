@@ -39,14 +39,14 @@ def _ranking(rows: pd.DataFrame, unit: list[str], titles: list[str]) -> list[Par
         lambda x: x.notna().mean()
     )
     order = summary.round(9).sort_values(["missing", *_LOSSES], kind="stable")
-    lines = []
+    lines, ranks = [], np.maximum.accumulate(np.arange(1, len(order) + 1) * ~order.duplicated().to_numpy())
     for place, key in enumerate(order.index, 1):
         if place <= _BEST or place > len(order) - _WORST:
             own, missing = draws.loc[key], order["missing"].iloc[place - 1]
             note = [f"{missing:.0%}"] * bool(order["missing"].any())
             lines.append(
                 [
-                    place,
+                    ranks[place - 1],
                     *map(str, np.atleast_1d(np.array(key, object))),
                     *(mean_interval(own[name].dropna(), 0.0) for name in _LOSSES),
                     *note,
@@ -87,9 +87,9 @@ def policy_ranking(tables: dict[str, pd.DataFrame], own_solvers: set[str]) -> It
     """Nothing if no row has a policy."""
     if (rows := _all_methods(tables, own_solvers))["greedy_loss"].notna().any():
         text = (
-            f"The {_BEST} best and the {_WORST} worst settings, by the mean loss of the greedy policy from "
-            "the start. Brackets give a 95% interval over independent draws, where there are several. The "
-            "loss in the worst state can rank the settings quite differently. No bound above promises a "
-            "good policy."
+            f"Tied settings share a rank. These are the {_BEST} best and the {_WORST} worst settings, by "
+            "the mean loss of the greedy policy from the start. Brackets give a 95% interval over "
+            "independent draws, where there are several. The loss in the worst state can rank the settings "
+            "quite differently. No bound above promises a good policy."
         )
         yield Section("Which settings give a good policy", [text, *_parts(rows)])

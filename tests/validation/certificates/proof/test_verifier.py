@@ -45,7 +45,9 @@ def test_honest_certificates_are_proved_and_read_back_exactly(problem, tmp_path)
     assert json.loads(path.read_text())["theta"] == certificate.theta.tolist()
 
 
-@pytest.mark.parametrize("name", ["certificate-v1", "certificate-v1-exact", "certificate-v2"])
+@pytest.mark.parametrize(
+    "name", ["certificate-v1", "certificate-v1-exact", "certificate-v2", "certificate-v3"]
+)
 def test_files_of_every_format_version_are_still_proved(name):
     assert verify(STORED / f"{name}.json").outcome == "proved"
 
