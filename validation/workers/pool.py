@@ -34,17 +34,21 @@ class Lost(NamedTuple):
     timed_out: bool
 
 
+def _environment() -> dict[str, str]:
+    path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    return os.environ | dict.fromkeys(_THREAD_COUNTS, "1") | {"PYTHONPATH": path}
+
+
 class _Worker:
     """One process, with a thread that passes its replies on to `inbox`. None says that it has ended."""
 
     def __init__(self, inbox: "queue.SimpleQueue[Any]") -> None:
-        path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         # In a group of its own, it never sees Ctrl-C, which is the parent's to handle.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", _PROGRAM],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | dict.fromkeys(_THREAD_COUNTS, "1") | {"PYTHONPATH": path},
+            env=_environment(),
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
@@ -114,7 +118,7 @@ class Pool:
             worker = self._free.pop()
             if self.reusable:
                 worker.has_work = False
-                worker.send(SET_WORK, (os.path.abspath(os.sep), sys.path, None))
+                worker.send(SET_WORK, (os.path.abspath(os.sep), sys.path, _environment(), None))
                 _IDLE.append(worker)
             else:
                 worker.stop()
@@ -146,7 +150,7 @@ class Pool:
             if worker.has_work:
                 worker.send(DO, lane.tasks[0])
             else:
-                worker.send(SET_WORK, (os.getcwd(), sys.path, self.work))
+                worker.send(SET_WORK, (os.getcwd(), sys.path, _environment(), self.work))
 
         def receive(worker: _Worker, reply: Any, timed_out: bool = False) -> Iterator[tuple[Any, Any]]:
             if (lane := lanes.pop(worker, None)) is None:

@@ -43,7 +43,9 @@ def serve() -> None:
             kind, content = requests.get(timeout=None if work else _IDLE_SECONDS)
             try:
                 if kind == SET_WORK:
-                    work, (folder, sys.path[:], code) = None, pickle.loads(content)
+                    work, (folder, sys.path[:], environment, code) = None, pickle.loads(content)
+                    os.environ.clear()  # a worker that is used again may have started under other settings
+                    os.environ.update(environment)
                     os.chdir(folder)
                     work = code and pickle.loads(code)
                     if not work:

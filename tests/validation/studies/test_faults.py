@@ -105,6 +105,15 @@ def test_a_family_that_crashes_does_not_take_the_run_with_it(tmp_path):
     assert "worker died" in run_study({"mdp": {"family": deadly}}, tmp_path, workers=1)["failure"][0]
 
 
+def test_a_worker_that_is_used_again_sees_the_present_environment(tmp_path, monkeypatch):
+    def sized(rng):
+        return examples.forest(int(os.environ["FOREST"]))
+
+    run_study({"mdp": {"family": "forest"}}, tmp_path / "first", workers=1)
+    monkeypatch.setenv("FOREST", "7")
+    assert run_study({"mdp": {"family": sized}}, tmp_path / "second", workers=1)["failure"].isna().all()
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
