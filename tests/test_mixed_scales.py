@@ -1,5 +1,7 @@
 """One huge entry must not set the tolerance for the rest. The right answers are those of the plain model."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -8,6 +10,7 @@ from scipy import sparse
 from lpmdp import MDP, ConvergenceWarning, Problem, bellman, examples, features, sampling
 from lpmdp import solvers as s
 from lpmdp import validation as v
+from lpmdp._numerics.matrices import dense
 from lpmdp.validation.certificates.truth import Optimum
 from tests.random_problems import add_trap, forbid, shift
 
@@ -185,7 +188,11 @@ def test_a_real_error_is_never_exact_and_keeps_its_verdict(plain, basis, change,
     right = s.project(s.solve(plain, 1).q, basis(plain), 1000).distance
     assert found.refined.verdict == "holds" and found.best_error == approx((right, right), rel=2e-3)
     assert found.residual == approx(found.problem.residual(found.theta), rel=1e-9)
-    greedy = mdp.table(found.problem.features @ found.theta).argmax(axis=1)
+    exactly = np.vectorize(Fraction)  # a Q of 1e13 in floats would hide which action is best
+    q = exactly(dense(found.problem.features)) @ exactly(found.theta)
+    greedy = mdp.table(
+        (q - np.maximum.reduceat(q, mdp.first_pairs[:-1])[mdp.pair_states]).astype(float)
+    ).argmax(axis=1)
     loss = (s.solve(plain).v - s.evaluate_policy(plain, greedy).v).max()
     assert found.greedy_loss == approx(loss, rel=1e-3, abs=1e-6)
     found.save(tmp_path / "c.json")

@@ -16,6 +16,8 @@ def _columns(mdp: MDP, by_pair: Array) -> Array | None:
 
 def reduce_actions(mdp: MDP, operation: np.ufunc, by_pair: Array) -> Array:
     """Combine the entries of each state, with `np.add`, `np.maximum` or `np.minimum`."""
+    if by_pair.ndim > 1 and mdp.n_pairs == mdp.n_states * mdp.n_actions:
+        return np.asarray(operation.reduce(by_pair.reshape(mdp.n_states, -1, *by_pair.shape[1:]), axis=1))
     columns = _columns(mdp, by_pair)
     if columns is None or mdp.n_actions == 1:
         return np.asarray(operation.reduceat(by_pair, mdp.first_pairs[:-1]))

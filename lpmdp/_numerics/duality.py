@@ -43,7 +43,7 @@ def duality_gap(span: Span, target: Array, theta: Array, dual: Array, p: float) 
         return Gap(distance, rounding, 0.0, distance <= 4 * rounding)
     dual = dual / size
     infeasible = sum(
-        max(0.0, float(coordinates @ (block.basis.T @ dual[block.rows])))
+        max(0.0, float(coordinates @ (block.transposed @ dual[block.rows])))
         for block, coordinates in zip(span.blocks, span.least_squares(dual), strict=True)
     )
     allowance = 2 * rounding + EPS * span.condition * math.sqrt(dual @ dual) * reach

@@ -67,20 +67,6 @@ def within(rows: Rows, part: slice) -> Rows:
     return part if isinstance(rows, slice) else rows[part]
 
 
-def weighted_gram(matrix: Matrix, weights: Array, rows: Rows = ALL) -> Matrix:
-    """`matrix[rows]' diag(weights) matrix[rows]`, for weights of any sign."""
-    total = None
-    # NumPy multiplies a matrix by its own transpose in half the time.
-    symmetric = len(weights) > 400 and not is_sparse(matrix) and weights.min() >= 0
-    factors = np.sqrt(weights) if symmetric else weights
-    for part in row_chunks(matrix, len(weights)):
-        block = take_rows(matrix, within(rows, part))
-        scaled = scale_rows(block, factors[part])
-        product = (scaled if symmetric else block).T @ scaled
-        total = product if total is None else total + product
-    return total
-
-
 def spread_out(values: Array, rows: Rows, length: int) -> Array:
     """A vector with the given values on some rows, and 0 on the others."""
     if isinstance(rows, slice):

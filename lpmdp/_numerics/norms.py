@@ -28,7 +28,7 @@ def conjugate(p: float) -> float:
 
 def _power(ratios: Array, p: float) -> Array:
     """ratios^p. For a whole p, repeated squaring is several times faster than `pow`, and as accurate here."""
-    if len(ratios) < 400 or not 2 < p <= 4096 or p % 1:
+    if not 2 < p <= 4096 or len(ratios) < 250 * math.log2(p) or p % 1:
         return ratios**p
     result = ratios.copy()
     for bit in f"{int(p):b}"[1:]:
@@ -89,7 +89,8 @@ def group_norms(vector: Array, starts: Indices, groups: Indices, p: float) -> tu
     sizes = np.abs(vector)
     largest = np.maximum.reduceat(sizes, starts)
     ratios = sizes / np.where(largest > 0, largest, 1.0)[groups]
-    slopes = ratios ** (p - 1)
+    least = math.exp(-600 / (p - 1)) if 2 < p < 1e15 else 0.0  # a power that underflows is very slow
+    slopes = np.maximum(ratios, least) ** (p - 1) * (ratios >= least) if p < math.inf else 1.0 * (ratios == 1)
     totals = np.maximum(np.add.reduceat(slopes * ratios, starts), 1.0)
     return largest * totals ** (1 / p), np.sign(vector) * slopes * (totals ** (1 / p - 1))[groups]
 

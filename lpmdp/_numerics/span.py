@@ -54,6 +54,7 @@ class Block:
     starts: Indices | None = None
     features: Matrix = None  # independent columns that span the block, with their exact zeros, unscaled
     singular: SingularVectors | None = None
+    is_whitened: bool = True  # the basis is close to orthonormal
 
     def cut_at(self, cut: float) -> "Block":
         """The block with the singular vectors above a share of the largest value."""
@@ -66,9 +67,13 @@ class Block:
     @cached_property
     def _factor(self) -> Array | None:
         """The Cholesky factor of basis' basis, unless that is the identity to rounding."""
-        if self.starts is not None or self.singular or (self.condition < 30 and not is_sparse(self.basis)):
+        if self.starts is not None or self.singular or (self.condition < 30 and self.is_whitened):
             return None
         return np.asarray(lapack.dpotrf(dense(self.basis.T @ self.basis))[0])
+
+    @cached_property
+    def transposed(self) -> Matrix:
+        return self.basis.T
 
     def from_moments(self, moments: Matrix) -> Matrix:
         """Solve the normal equations, for one vector of moments basis' y or a matrix of them."""
@@ -76,7 +81,7 @@ class Block:
 
     def least_squares(self, vector: Array) -> Array:
         """The coordinates of the orthogonal projection of a vector over this block's rows."""
-        return np.asarray(self.from_moments(self.basis.T @ vector))
+        return np.asarray(self.from_moments(self.transposed @ vector))
 
 
 class Span:
@@ -167,7 +172,7 @@ class Span:
             return np.zeros((n_rows, 0))
         if isinstance(self.blocks[0].rows, slice):
             return self.blocks[0].basis
-        stacked = sparse.block_diag([block.basis for block in self.blocks], format="coo")
+        stacked = sparse.block_diag([sparse.coo_array(block.basis) for block in self.blocks], format="coo")
         rows = np.concatenate([np.asarray(block.rows) for block in self.blocks])
         entries = stacked.data, (rows[stacked.row].astype(np.int32), stacked.col.astype(np.int32))
         return fastest_form(sparse.csr_array(entries, shape=(n_rows, stacked.shape[1])))
@@ -199,7 +204,7 @@ def _blocks(features: Matrix, scale: Array, uncover: bool) -> Iterator[tuple[Blo
     """Each block, with the independent columns behind it."""
     n_rows, n_columns = features.shape
     if not sparse.issparse(features) and n_columns > 1 and (features[0].all() or features.all(axis=1).any()):
-        yield from _coupled(features, scale, ALL, np.arange(n_columns), uncover)
+        yield from _coupled(features, scale, uncover)
         return
     matrix = sparse.csr_array(features)
     row_labels, column_labels = _component_labels(matrix)
@@ -208,10 +213,18 @@ def _blocks(features: Matrix, scale: Array, uncover: bool) -> Iterator[tuple[Blo
         block = _one_column_blocks(matrix, scale, lone)
         yield block, block.columns
     wide = np.flatnonzero(widths > 1)
+    last: tuple[Array, ...] = ()
     for rows, columns in zip(_members(row_labels, wide), _members(column_labels, wide), strict=True):
         whole = len(rows) == n_rows and len(columns) == n_columns
-        part = fastest_form(matrix if whole else matrix[rows][:, columns])
-        yield from _coupled(part, scale[rows], ALL if whole else rows, columns, uncover)
+        part = matrix if whole else matrix[rows][:, columns]
+        # The copies of the features for each action are factorised once, and share their memory.
+        content = part.indptr, part.indices, part.data, scale[rows]
+        if not last or not all(map(np.array_equal, content, last)):
+            found, last = list(_coupled(fastest_form(part), scale[rows], uncover)), content
+        for block, kept in found:
+            placed = replace(block, rows=block.rows if whole else rows[block.rows], columns=columns)
+            vars(placed)["_factor"] = block._factor
+            yield placed, columns[kept]
 
 
 def _one_column_blocks(matrix: Matrix, scale: Array, rows: Indices) -> Block:
@@ -226,23 +239,20 @@ def _one_column_blocks(matrix: Matrix, scale: Array, rows: Indices) -> Block:
     return Block(rows, matrix.indices[entries[starts]], basis, sparse.diags_array(1 / lengths), 1.0, starts)
 
 
-def _coupled(
-    features: Matrix, scale: Array, rows: Rows, columns: Indices, uncover: bool
-) -> Iterator[tuple[Block, Indices]]:
+def _coupled(features: Matrix, scale: Array, uncover: bool) -> Iterator[tuple[Block, Indices]]:
     """The blocks of columns that share rows. Rank is decided without the weights, which cannot change it."""
     split = independent_columns(features)
-    kept, given = columns[split.kept], features
+    kept, given, columns = split.kept, features, np.arange(features.shape[1])
     if not spans_all_columns(features, split):
-        yield _truncated(given, scale, rows, columns), kept
+        yield _truncated(given, scale), kept
         return
     features, lift = features[:, split.kept] if len(split.dropped) else features, split.least_norm_lift()
     if uncover and (hidden := _uncovered(features, split)):
         recoded, recoding = hidden
         for block, _ in _blocks(recoded, scale, uncover=False):
-            inner = block.rows if isinstance(rows, slice) else rows[block.rows]
             outer, singular = lift @ recoding[:, block.columns], block.singular
             singular = singular and singular._replace(lift=outer @ singular.lift)
-            block = replace(block, rows=inner, columns=columns, lift=outer @ block.lift, singular=singular)
+            block = replace(block, columns=columns, lift=outer @ block.lift, singular=singular)
             yield replace(block, condition=block.condition * 64 * split.condition), kept
         return
 
@@ -252,16 +262,20 @@ def _coupled(
         split = independent_columns(features)
         if len(split.dropped) or split.condition > LARGEST_PROVABLE_CONDITION:
             # Some direction is seen only by rows that weigh less than rounding.
-            yield _truncated(given, scale, rows, columns), kept
+            yield _truncated(given, scale), kept
             return
-    whitening = split.whitening
-    if sparse.issparse(features) and split.condition < 1e4:
+    # Whitening would fill in the zeros, which keep the minimisers' steps cheap.
+    has_zeros = is_sparse(features) or 12 * np.count_nonzero(features) < features.size
+    if is_whitened := not has_zeros or split.condition >= 1e4:
+        whitening, features = split.whitening, dense(features)
+    else:
         whitening = sparse.diags_array(1 / np.sqrt((features * features).sum(axis=0)))
-    basis = features @ whitening if sparse.issparse(whitening) else dense(features) @ whitening
-    yield Block(rows, columns, basis, lift @ whitening / factor, split.condition, features=unscaled), kept
+    basis = features @ whitening
+    basis, lift = basis if is_sparse(basis) else np.ascontiguousarray(basis), lift @ whitening / factor
+    yield Block(ALL, columns, basis, lift, split.condition, features=unscaled, is_whitened=is_whitened), kept
 
 
-def _truncated(features: Matrix, scale: Array, rows: Rows, columns: Indices) -> Block:
+def _truncated(features: Matrix, scale: Array) -> Block:
     scaled = dense(features) * scale[:, None]
     largest = np.abs(scaled).max(axis=0)
     units = largest * np.linalg.norm(scaled / largest, axis=0)
@@ -269,7 +283,7 @@ def _truncated(features: Matrix, scale: Array, rows: Rows, columns: Indices) -> 
     kept = values > _CUTS[-1] * values[0]
     lift = right[kept].T / values[kept] / units[:, None]
     singular = SingularVectors(left[:, kept], lift, values[kept] / values[0])
-    return Block(rows, columns, None, None, np.inf, singular=singular).cut_at(_CUTS[0])
+    return Block(ALL, np.arange(features.shape[1]), None, None, np.inf, singular=singular).cut_at(_CUTS[0])
 
 
 def _uncovered(features: Matrix, split: Columns) -> tuple[Matrix, Array] | None:

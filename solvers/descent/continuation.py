@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from lpmdp.typing import Array
 _LARGEST_POWER = 1e10  # stands in for p = inf: the two norms then differ by 2e-9 at most
 _LEAST_SMOOTHING = 1e-10
 _FINEST = 2e-12
+MANY_UNKNOWNS = 48
 
 # Takes a function, a norm, a start and a tolerance. Gives the end, and whether it converged.
 Descent = Callable[..., tuple[Point, bool]]
@@ -36,6 +38,7 @@ class Stop(NamedTuple):
     converged: bool
 
 
+@lru_cache(maxsize=64)
 def stages(p: float) -> list[Stage]:
     """Above 2, p is raised in steps. Below 2, the smoothing of |r| falls. Then only the width does."""
     path = []
@@ -65,34 +68,41 @@ def _is_flat(residual: Array, p: float, unknowns: int) -> bool:
     return bool(np.count_nonzero(sizes >= sizes.max() * math.exp(-4 / p)) >= 10 * unknowns)
 
 
-def _tolerance(stage: Stage) -> float:
+def _tolerance(stage: Stage, unknowns: int) -> float:
     """How closely a stage on the way is solved, relative to its norm's resolution."""
     narrowing = stage.width * stage.p if stage.p >= 2 else 1.0  # kinks can be sharper than the norm
-    return max((0.1 if stage.width > 1e-3 else 1e-4) * narrowing, 1e-8)
+    rough = 0.1 if unknowns < MANY_UNKNOWNS else 0.01  # a sharper norm would creep along what this one leaves
+    return max((rough if stage.width > 1e-3 else 1e-4) * narrowing, 1e-8)
 
 
 def follow(
-    function: Residual, x: Array, path: list[Stage], descent: Descent = descend, known: Point | None = None
+    function: Residual,
+    x: Array,
+    path: list[Stage],
+    descent: Descent = descend,
+    known: Point | None = None,
+    final: float = FINAL,
 ) -> Iterator[Stop]:
     """Minimise each stage's norm from the last one's answer. The last stop is on the function itself.
 
-    `known` is the function's value at x, if it is at hand.
+    `known` is the function's value at x, if it is at hand. `final` is the last stage's tolerance.
     """
     ends: list[tuple[float, Array]] = []  # the width and the answer of each stage
     residual, state = function.evaluate(x) if known is None else (known.residual, known.state)
     for index, stage in enumerate(path):
-        if (ends or path[0].p > 2) and not stage.is_target and _is_flat(residual, path[index + 1].p, len(x)):
+        may_skip = (ends or path[0].p > 2) and not stage.is_target and stage is not path[-1]
+        if may_skip and _is_flat(residual, path[index + 1].p, len(x)):
             continue
         smoothing = max(stage.width, _LEAST_SMOOTHING) * np.abs(residual).mean() if stage.p < 2 else 0.0
         measure, rounded = Norm(stage.p, smoothing), function.softened(stage.width * sup(residual))
-        last = stage.is_target and (rounded is function or stage is path[-1])
+        last = stage is path[-1] or (stage.is_target and rounded is function)
         point = measure.of(x, residual, state) if rounded is function else measure.at(rounded, x)
         if len(ends) >= 2:
             # The answer is nearly linear in the width.
             (older_width, older), (width, _) = ends[-2:]
             guess = measure.at(rounded, x + (stage.width - width) / (width - older_width) * (x - older))
             point = guess if guess.value < point.value else point
-        point, converged = descent(rounded, measure, point, FINAL if last else _tolerance(stage))
+        point, converged = descent(rounded, measure, point, final if last else _tolerance(stage, len(x)))
         x = point.x
         residual, state = (point.residual, point.state) if rounded is function else function.evaluate(x)
         ends.append((stage.width, x))

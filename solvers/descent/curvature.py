@@ -6,7 +6,7 @@ import numpy as np
 
 from lpmdp._numerics.matrices import ALL
 from lpmdp.solvers.descent.newton_system import newton_step
-from lpmdp.solvers.descent.smooth_norm import Norm, Point, Residual
+from lpmdp.solvers.descent.smooth_norm import Bending, Norm, Point, Residual
 from lpmdp.typing import Array, Matrix
 
 _COSTLY_HESSIAN = 500_000  # multiplications; below this a fresh Hessian costs little more than a gradient
@@ -30,7 +30,7 @@ class Curvature:
         self.hessian: Matrix = None
         self.metric: Matrix = None
         self.metric_age = 0
-        self.is_fresh, self.exact = True, norm.p != 2
+        self.is_fresh, self.bending = True, Bending.NONE if norm.p == 2 else Bending.EXACT
         self.last: tuple[Point, Array, float] | None = None
 
     def _updated_step(self, point: Point, gradient: Array) -> Array | None:
@@ -58,7 +58,7 @@ class Curvature:
             return math.sqrt(step @ step)
         if self.metric is None or self.metric_age > _METRIC_LIFETIME:
             ones = np.ones(len(point.residual))
-            self.metric, self.metric_age = self.function.hessian(point, ALL, ones, ones, exact=False), 0
+            self.metric, self.metric_age = self.function.hessian(point, ALL, ones, ones, Bending.NONE), 0
         return math.sqrt(abs(step @ (self.metric @ step)))
 
     def _damped_step(self, gradient: Array, inverse_radius: float) -> Array:
@@ -76,7 +76,7 @@ class Curvature:
         step = self._updated_step(point, gradient) if reuse and costly and not inverse_radius else None
         self.is_fresh = step is None
         if step is None:
-            self.hessian = self.function.hessian(point, rows, slope, bend, self.exact)
+            self.hessian = self.function.hessian(point, rows, slope, bend, self.bending)
             step = self._damped_step(gradient, inverse_radius)
         self.last = point, gradient, -float(gradient @ step)
         return step, self.last[2]

@@ -11,7 +11,7 @@ from scipy.linalg import blas
 from lpmdp._numerics.matrices import EPS
 from lpmdp.solvers.descent.curvature import Curvature
 from lpmdp.solvers.descent.line_search import line_search
-from lpmdp.solvers.descent.smooth_norm import Norm, Point, Recorder, Residual
+from lpmdp.solvers.descent.smooth_norm import Bending, Norm, Point, Recorder, Residual
 from lpmdp.typing import Array
 
 FINAL = 1e-13  # the tolerance of a descent whose answer is returned
@@ -93,7 +93,8 @@ class _Progress:
         if found is None:
             self.reuse_hessian = False
             return False
-        self.curvature.exact = self.norm.p != 2 or found[0].value > _FAST_FALL * self.point.value
+        falls_fast = self.norm.p == 2 and found[0].value <= _FAST_FALL * self.point.value
+        self.curvature.bending = Bending.NONE if falls_fast else Bending.EXACT
         (self.point, length), self.unjudged_decrement = found, math.inf
         self.reuse_hessian = length >= 1
         if length < _SHORT_STEP:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -27,6 +28,14 @@ class Point(NamedTuple):
 Recorder = Callable[[Point], None]
 
 
+class Bending(Enum):
+    """How much of the residual's own curvature a Hessian includes. NONE gives Gauss-Newton steps."""
+
+    NONE = auto()
+    CONVEX = auto()
+    EXACT = auto()
+
+
 class Residual(Protocol):
     """A vector-valued function of x, in coordinates that are close to orthonormal."""
 
@@ -38,8 +47,11 @@ class Residual(Protocol):
     def pull_back(self, point: Point, rows: Rows, slope: Array) -> Array:
         """J' slope, with J the Jacobian on some rows."""
 
-    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, exact: bool) -> Matrix:
-        """J' diag(bend) J on some rows; if `exact`, plus the residual's own curvature along `slope`."""
+    def push_forward(self, point: Point, step: Array) -> Array:
+        """J step."""
+
+    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, bending: Bending) -> Matrix:
+        """J' diag(bend) J on some rows, plus the residual's own curvature along `slope`."""
 
     def noise(self, point: Point) -> float:
         """The rounding error of the residual's norm."""

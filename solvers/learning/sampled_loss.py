@@ -14,7 +14,8 @@ from lpmdp._arguments.checks import as_count, as_discount
 from lpmdp._arguments.limits import check_size
 from lpmdp._bellman.backups import policy_matrix
 from lpmdp._bellman.scales import reward_resolution
-from lpmdp._numerics.matrices import EPS, dense, fastest_form, scale_rows, sup, weighted_gram
+from lpmdp._numerics.gram import weighted_gram
+from lpmdp._numerics.matrices import EPS, dense, fastest_form, scale_rows, sup
 from lpmdp._numerics.span import Span
 from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import ConvergenceWarning, library_failures

@@ -23,7 +23,8 @@ from lpmdp._bellman.backups import (
 )
 from lpmdp._bellman.precise_backups import LocalModel, local_model, precise_residual
 from lpmdp._bellman.scales import best_rewards, reward_resolution
-from lpmdp._numerics.matrices import EPS, sup, weighted_gram
+from lpmdp._numerics.gram import weighted_gram
+from lpmdp._numerics.matrices import EPS, sup
 from lpmdp._numerics.rank import NEARLY_DEPENDENT
 from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import ConvergenceWarning, NumericalError

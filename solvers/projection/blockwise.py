@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from lpmdp._numerics.matrices import EPS, dense, fastest_form, scale_rows, sup, take_rows
@@ -12,10 +14,21 @@ from lpmdp._numerics.rank import independent_columns
 from lpmdp._numerics.span import Block, Span
 from lpmdp.solvers.descent.continuation import stages_from
 from lpmdp.solvers.projection.coupled import FAINT, BlockFit, fit_coupled
+from lpmdp.solvers.projection.polyhedral import fit_polyhedral
 from lpmdp.solvers.projection.separate import dual_shares, fit_separate
-from lpmdp.typing import Array
+from lpmdp.typing import Array, Matrix
 
 _DEEPEST = 24
+
+
+class _Solved(NamedTuple):
+    """A block's target, its answer and its distance, all in units of `size`, and a dual of dual norm 1."""
+
+    size: float
+    target: Array
+    x: Array
+    dual: Array
+    distance: float
 
 
 @dataclass
@@ -25,11 +38,13 @@ class BlockFitter:
     span: Span
     p: float
     depth: int = 0
+    widest_corrected: float = math.inf  # in a block with more columns, faint directions are left as they fall
     confirmed: bool = True
-    last_fits: dict[int, tuple[Array, Array]] = field(default_factory=dict)  # by block: target and answer
+    last_fits: dict[int, _Solved] = field(default_factory=dict)  # by block
+    faint_fitters: dict[int, tuple[NDArray[np.bool_], "BlockFitter | None"]] = field(default_factory=dict)
 
-    def fit(self, target: Array, conic: bool = False, warm: bool = False) -> tuple[Array, Array]:
-        """Theta, and a dual vector over all rows."""
+    def fit(self, target: Array, conic: bool = False, quickly: bool = False) -> tuple[Array, Array]:
+        """Theta, and a dual vector over all rows. Working `quickly` means taking short cuts that may fail."""
         span, p = self.span, self.p
         self.confirmed = True
         scaled = span.scale * target
@@ -41,15 +56,20 @@ class BlockFitter:
             # A second pass removes what rounding left of the least-squares fit.
             base = block.least_squares(left[block.rows])
             part = left[block.rows] - block.basis @ base
-            size, distance = sup(part), 0.0
-            if size > EPS / 4 * sup(scaled[block.rows]) or (size and block.starts is not None):
-                part /= size
-                x, block_dual, _ = self._fit_block(index, block, part, conic, warm)
-                base, distance = base + size * x, size * norm(block.basis @ x - part, p)
-                dual[block.rows] = block_dual / (norm(block_dual, conjugate(p)) or 1.0)
+            solved, rounding = (
+                self.last_fits.get(index) if quickly else None,
+                EPS * np.abs(scaled[block.rows]),
+            )
+            # A target that has moved only within the span, as late in an iteration, leaves the same part.
+            if solved is None or conic or (np.abs(part - solved.size * solved.target) > 8 * rounding).any():
+                size = sup(part)
+                is_left = size > rounding.max() / 4 or (size and block.starts is not None)
+                solved = self._fit_block(index, block, part / size, size, conic, quickly) if is_left else None
+            if solved:
+                base, dual[block.rows] = base + solved.size * solved.x, solved.dual
             outside[block.rows] = False
             coordinates.append(base)
-            distances.append(distance)
+            distances.append(solved.size * solved.distance if solved else 0.0)
 
         row_sets = [block.rows for block in span.blocks]
         if len(rows := np.flatnonzero(outside)):
@@ -68,19 +88,30 @@ class BlockFitter:
         if block.starts is not None:
             return fit_separate(block, target, origin if start is None else start, self.p)
         if start is None:  # the origin is the least-squares fit, so the path's first stage is done
-            return fit_coupled(block.basis, target, origin, stages_from(self.p, 0.4))
-        return fit_coupled(block.basis, target, start, stages_from(self.p, width))
+            return fit_coupled(block, target, origin, stages_from(self.p, 0.4))
+        return fit_coupled(block, target, start, stages_from(self.p, width))
 
-    def _fit_block(self, index: int, block: Block, target: Array, conic: bool, warm: bool) -> BlockFit:
-        last_target, start = self.last_fits.get(index, (target, None)) if warm else (target, None)
-        change = sup(target - last_target)
-        fit = self._newton(block, target, start if change < 0.3 else None, change / 4)
+    def _fit_block(
+        self, index: int, block: Block, target: Array, size: float, conic: bool, quickly: bool
+    ) -> _Solved:
+        last = self.last_fits.get(index) if quickly else None
+        if self.p in (1, math.inf) and block.starts is None:
+            fit = fit_polyhedral(block, target, self.p, quickly)
+        elif last and (change := sup(target - last.target)) < 0.3:
+            fit = self._newton(block, target, last.x, change / 4)
+        else:
+            fit = self._newton(block, target, None)
         if conic:
             fit = self._ground_truth(block, target, fit)
-        if 2 < self.p < math.inf and block.starts is None and not fit.is_determined and self.depth < _DEEPEST:
-            fit = fit._replace(x=fit.x + self._faint_correction(block, target - block.basis @ fit.x))
-        self.last_fits[index] = target, fit.x
-        return fit
+        x, is_open = fit.x, 2 < self.p < math.inf and block.starts is None and not fit.is_determined
+        if is_open and self.depth < _DEEPEST and len(x) <= self.widest_corrected:
+            x = x + self._faint_correction(index, block, target - block.basis @ x, quickly)
+        dual, distance = (
+            fit.dual / (norm(fit.dual, conjugate(self.p)) or 1.0),
+            norm(block.basis @ x - target, self.p),
+        )
+        self.last_fits[index] = _Solved(size, target, x, dual, distance)
+        return self.last_fits[index]
 
     def _ground_truth(self, block: Block, target: Array, guess: BlockFit) -> BlockFit:
         """CVXPY's answer, polished: the solver alone leaves theta good to about 1e-6."""
@@ -97,29 +128,37 @@ class BlockFitter:
         if (x := solve_conic(basis, goal, self.p, guess.x / units)) is None:
             self.confirmed = False
             return guess
-        polished = self._newton(block, target, x := x * units, 1e-5)
         if self.p in (1, math.inf) and block.starts is None:
-            # The linear program's vertex is as a rule closer than the smoothed answer.
-            return polished._replace(x=min(x, polished.x, key=lambda at: norm(basis @ at - target, self.p)))
-        return polished
+            return guess._replace(x=min(x, guess.x, key=lambda at: norm(basis @ at - target, self.p)))
+        return self._newton(block, target, x * units, 1e-5)
 
-    def _faint_correction(self, block: Block, left: Array) -> Array | float:
+    def _faint_correction(self, index: int, block: Block, left: Array, quickly: bool) -> Array | float:
         """Fit the rows too small to move the norm, in the directions that the other rows leave free."""
         counts = np.abs(left) >= sup(left) * FAINT ** (1 / (self.p - 2))
         if counts.all() or block.features is None:
             return 0.0
-        split = independent_columns(take_rows(block.features, np.flatnonzero(counts)))
-        if not len(split.dropped):
+        last_counts, fitter = self.faint_fitters.get(index, (None, None))
+        if last_counts is None or (counts != last_counts).any():
+            moves = _free_moves(block.features, counts, self.span.scale[block.rows])
+            fitter = None if moves is None else BlockFitter(Span(moves), self.p, self.depth + 1)
+            self.faint_fitters[index] = counts, fitter
+        if fitter is None:
             return 0.0
-        faint = np.flatnonzero(~counts)
-        features, free = take_rows(block.features, faint), split.null_space()
-        free = sparse.csr_array(free) if sparse.issparse(features) else free
-        moves = features @ free
-        moves = moves * (abs(moves) > 1e-11 * (abs(features) @ abs(free)))  # cancelled entries are 0
-        moves = fastest_form(sparse.csr_array(moves)) if sparse.issparse(moves) else dense(moves)
-        moves = scale_rows(moves, self.span.scale[block.rows][faint])
         change = np.zeros(len(left))
-        change[faint] = moves @ BlockFitter(Span(moves), self.p, self.depth + 1).fit(left[faint])[0]
+        change[~counts] = fitter.span.features @ fitter.fit(left[~counts], quickly=quickly)[0]
         correction = block.least_squares(change)
         no_worse = norm(left - block.basis @ correction, self.p) <= norm(left, self.p) * (1 + 1e-13)
         return correction if no_worse else 0.0
+
+
+def _free_moves(features: Matrix, is_fixed: NDArray[np.bool_], scale: Array) -> Matrix | None:
+    """What the features can do to the other rows, scaled, without moving the fixed ones. None if nothing."""
+    split = independent_columns(take_rows(features, np.flatnonzero(is_fixed)))
+    if not len(split.dropped):
+        return None
+    features, free = take_rows(features, others := np.flatnonzero(~is_fixed)), split.null_space()
+    free = sparse.csr_array(free) if sparse.issparse(features) else free
+    moves = features @ free
+    moves = moves * (abs(moves) > 1e-11 * (abs(features) @ abs(free)))  # cancelled entries are 0
+    moves = fastest_form(sparse.csr_array(moves)) if sparse.issparse(moves) else dense(moves)
+    return scale_rows(moves, scale[others])

@@ -1,17 +1,19 @@
-"""Newton's method for one block of coupled columns."""
+"""Newton's method for one block of coupled columns, for 1 < p < inf."""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from lpmdp._numerics.matrices import EPS, Rows, is_sparse, spread_out, sup, take_rows, weighted_gram
+from lpmdp._numerics.gram import weighted_gram
+from lpmdp._numerics.matrices import EPS, Rows, is_sparse, spread_out, sup, take_rows
 from lpmdp._numerics.norms import conjugate, norm
+from lpmdp._numerics.span import Block
 from lpmdp.solvers.descent.continuation import Stage, follow
-from lpmdp.solvers.descent.newton_system import newton_step
-from lpmdp.solvers.descent.smooth_norm import Point
+from lpmdp.solvers.descent.newton_system import Solve, cholesky_solver, newton_step
+from lpmdp.solvers.descent.smooth_norm import Bending, Point
 from lpmdp.typing import Array, Matrix
 
 FAINT = 1e-6  # a row whose curvature is below this share of the largest hardly moves the norm
@@ -37,15 +39,22 @@ class LinearResidual:
     last_hessian: Matrix = None
     is_linear: ClassVar[bool] = True
 
+    @cached_property
+    def transposed(self) -> Matrix:
+        return self.basis.T
+
     def evaluate(self, x: Array) -> tuple[Array, None]:
         return self.basis @ x - self.target, None
 
     def pull_back(self, point: Point, rows: Rows, slope: Array) -> Array:
         if isinstance(rows, slice) or is_sparse(self.basis) or 4 * len(rows) > len(self.target):
-            return np.asarray(spread_out(slope, rows, len(self.target)) @ self.basis)
+            return np.asarray(self.transposed @ spread_out(slope, rows, len(self.target)))
         return np.asarray(slope @ take_rows(self.basis, rows))
 
-    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, exact: bool) -> Matrix:
+    def push_forward(self, point: Point, step: Array) -> Array:
+        return np.asarray(self.basis @ step)
+
+    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, bending: Bending) -> Matrix:
         self.last_hessian = weighted_gram(self.basis, bend, rows)
         return self.last_hessian
 
@@ -56,22 +65,35 @@ class LinearResidual:
         return self
 
 
-def fit_coupled(basis: Matrix, target: Array, start: Array, path: list[Stage]) -> BlockFit:
-    """Follow the path. The dual is the norm's gradient, made feasible by further, linearised, steps."""
-    function = LinearResidual(basis, target)
-    *_, stop = follow(function, start, path)
-    point, (rows, dual, bend) = stop.point, stop.norm.expansion(stop.point)
-    previous, renewed = math.inf, False
-    negligible = 1e-11 * norm(dual, conjugate(stop.norm.p)) / math.sqrt(len(target) * len(start))
+def feasible_dual(
+    function: LinearResidual, dual: Array, bend: Array, solve: Solve, p: float
+) -> tuple[Array, bool]:
+    """Remove what is left of basis' dual by further, linearised, steps. Also says whether that succeeded."""
+    best, previous, basis = dual, math.inf, function.basis
+    negligible = 1e-11 * norm(dual, conjugate(p)) / math.sqrt(math.prod(basis.shape))
     for _ in range(8):
-        leftover = function.pull_back(point, rows, dual)
-        if (size := sup(leftover)) <= negligible or (size > previous / 4 and renewed):
+        if (size := sup(leftover := function.transposed @ dual)) < previous:
+            best = dual
+        if not negligible < size <= previous / 4:
             break
-        if size > previous / 4 or function.last_hessian is None:
-            function.hessian(point, rows, dual, bend, renewed := True)
-        dual, previous = dual + bend * (basis @ newton_step(leftover, function.last_hessian))[rows], size
-    is_determined = False
-    if isinstance(hessian := function.last_hessian, np.ndarray):
-        # The basis is orthonormal, so a direction on faint rows alone has no more curvature than they do.
-        is_determined = not lapack.dpotrf(hessian - 2 * FAINT * bend.max() * np.eye(len(start)))[1]
-    return BlockFit(point.x, spread_out(dual, rows, len(target)), is_determined)
+        dual, previous = dual - bend * (basis @ solve(leftover)), size
+    return best, size <= negligible
+
+
+def fit_coupled(block: Block, target: Array, start: Array, path: list[Stage]) -> BlockFit:
+    """Follow a path of norms. The dual is the gradient of the last."""
+    function = LinearResidual(block.basis, target)
+    *_, stop = follow(function, start, path)
+    point, (rows, slope, row_bend) = stop.point, stop.norm.expansion(stop.point)
+    dual, bend = (spread_out(vector, rows, len(target)) for vector in (slope, row_bend))
+    for is_fresh in (False, True)[function.last_hessian is None :]:
+        if is_fresh:
+            function.hessian(point, rows, slope, row_bend, Bending.NONE)
+        dual, is_feasible = feasible_dual(
+            function, dual, bend, lambda right: newton_step(-right, function.last_hessian), stop.norm.p
+        )
+        if is_feasible:
+            break
+    # In an orthonormal basis, a direction on faint rows alone has no more curvature than they do.
+    is_determined = block.is_whitened and cholesky_solver(function.last_hessian, -2 * FAINT * bend.max())
+    return BlockFit(point.x, dual, bool(is_determined))

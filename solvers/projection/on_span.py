@@ -18,7 +18,8 @@ from lpmdp.solvers.projection.blockwise import BlockFitter
 from lpmdp.typing import Array
 
 PROJECTION_METHODS = ("auto", "cvxpy", "newton")
-CVXPY_ROWS = 5000
+_CVXPY_ROWS, _CVXPY_COLUMNS = 5000, 50
+_WIDEST_CORRECTED = 128  # columns; a block's faint directions cost a fit for every few of them
 _REFINEMENTS = 3  # each gains about as many digits as a float has
 
 
@@ -57,12 +58,21 @@ class Projection:
     correction: Array = field(repr=False)
 
 
-class SpanProjector:
-    """Projections on one span, each starting from the last answer. The arguments are already checked."""
+def suits_cvxpy(span: Span) -> bool:
+    """Whether CVXPY's programs are small. The time of each grows with the cube of its coupled columns."""
+    work = sum(block.basis.shape[1] ** (3 if block.starts is None else 2) for block in span.blocks)
+    return len(span.scale) <= _CVXPY_ROWS and work <= _CVXPY_COLUMNS**3
 
-    def __init__(self, span: Span, p: float, method: str = "auto") -> None:
+
+class SpanProjector:
+    """Projections on one span, each starting from the last answer. The arguments are already checked.
+
+    A projector that is used `once` spares the work that matters only when its fit leads to the next target.
+    """
+
+    def __init__(self, span: Span, p: float, method: str = "auto", once: bool = False) -> None:
         self.span, self.p, self.method = span, p, as_choice("method", method, PROJECTION_METHODS)
-        self._fitter = BlockFitter(span, p)
+        self._fitter = BlockFitter(span, p, widest_corrected=_WIDEST_CORRECTED if once else math.inf)
 
     def has_open_gap(self, found: Projection, target: Array) -> bool:
         """Whether the features' conditioning keeps the two ends of a projection's distance apart."""
@@ -77,8 +87,8 @@ class SpanProjector:
         """Project so that the rounding of large entries, or of a large theta, does not hide the distance."""
         best = first = self._refined(target, *self._fit(target.high))
         for span in () if self.span.is_complete else self.span.finer_cuts():
-            finer = SpanProjector(span, self.p, "newton")
-            trial = finer._refined(target, *finer._attempt(target.high, "newton"))
+            finer = SpanProjector(span, self.p, "newton", once=True)
+            trial = finer._refined(target, *finer._attempt(target.high, "newton", quickly=True))
             # A huge theta is of use only if it still fits when the product is taken in floats.
             if self._norm(span.features @ trial.theta - target.high) > first.distance:
                 break
@@ -88,8 +98,8 @@ class SpanProjector:
     def _norm(self, vector: Array) -> float:
         return norm(self.span.scale * vector, self.p)
 
-    def _attempt(self, target: Array, method: str, warm: bool = False) -> tuple[Projection, Gap]:
-        theta, dual = self._fitter.fit(target, conic=method == "cvxpy", warm=warm)
+    def _attempt(self, target: Array, method: str, quickly: bool = False) -> tuple[Projection, Gap]:
+        theta, dual = self._fitter.fit(target, conic=method == "cvxpy", quickly=quickly)
         gap = duality_gap(self.span, target, theta, dual, self.p)
         ran, fitted = method if self._fitter.confirmed else "newton", self.span.features @ theta
         figures = gap.distance, gap.lower_bound, ran, self.span.rank
@@ -98,15 +108,16 @@ class SpanProjector:
     def _fit(self, target: Array) -> tuple[Projection, Gap]:
         method = self.method
         if method == "auto":
-            method = "cvxpy" if len(target) <= CVXPY_ROWS or self.p in (1, math.inf) else "newton"
-        attempts = [(method, True)] if self._fitter.last_fits else []
-        attempts.append((method, False))
+            method = "cvxpy" if suits_cvxpy(self.span) else "newton"
+        # Whatever fails with short cuts, such as a warm start, is tried again without them.
+        has_short_cuts = self._fitter.last_fits or self.p in (1, math.inf)
+        attempts = [(method, True), (method, False)] if has_short_cuts else [(method, False)]
         if self.method == "auto":
             attempts.append(("newton" if method == "cvxpy" else "cvxpy", False))
 
         found = []
-        for name, warm in attempts:
-            projection, gap = self._attempt(target, name, warm)
+        for name, quickly in attempts:
+            projection, gap = self._attempt(target, name, quickly)
             if gap.closed and self.method in ("auto", projection.method):
                 return projection, gap
             found.append(projection)
@@ -123,9 +134,12 @@ class SpanProjector:
         features, sizes = self.span.features, np.abs(target.high)
         negligible = 1e-2 * EPS * sizes.min(where=sizes > 0, initial=sizes.max())
         theta, dual, lower = Twofold.of(found.theta), found.dual, found.lower_bound
-        left = target - precise_product(features, theta)
-        for _ in range(_REFINEMENTS):
-            step, gap = self._attempt(left.high, "newton")
+        left = target - (fitted := precise_product(features, theta))
+        gap = duality_gap(self.span, left.high, np.zeros(len(found.theta)), dual, self.p)
+        lower = max(lower, gap.lower_bound - self._norm(left.radius))
+        is_best = gap.closed and gap.distance_rounding <= 1e-9 * gap.distance
+        for _ in range(0 if is_best else _REFINEMENTS):
+            step, gap = self._attempt(left.high, "newton", quickly=self.p in (1, math.inf))
             if not gap.closed:
                 step, gap = self._attempt(left.high, "cvxpy")
             lower = max(lower, gap.lower_bound - self._norm(left.radius))
@@ -138,7 +152,7 @@ class SpanProjector:
             theta, dual, left = moved, step.dual, remains
             if gap.distance_rounding <= 1e-9 * gap.distance + negligible:
                 break
-        fitted = precise_product(features, theta.high)
+        fitted = fitted if is_best else precise_product(features, theta.high)
         distance = self._norm((fitted - target).high)
         figures = distance, min(lower, distance), found.method, found.rank
         return Projection(theta.high, *figures, fitted.high, dual, theta.low)

@@ -75,20 +75,27 @@ class Projector:
 
 
 def projector_for(
-    span: Span, p: float, method: str, constraints: Constraints | None, offset: Array | None = None
+    span: Span,
+    p: float,
+    method: str,
+    constraints: Constraints | None,
+    offset: Array | None = None,
+    once: bool = False,
 ) -> SpanProjector | ConstrainedProjector:
     """The projector on a span, or on the part of it that constraints on offset + fit allow."""
     if constraints is None:
-        return SpanProjector(span, p, method)
+        return SpanProjector(span, p, method, once)
     from lpmdp.solvers.projection.constrained import ConstrainedProjector
 
     return ConstrainedProjector(span, p, method, constraints, offset)
 
 
-def _on_features(features: Matrix, p: float, weights: Any, method: str, constraints: Any) -> Any:
+def _on_features(
+    features: Matrix, p: float, weights: Any, method: str, constraints: Any, once: bool = False
+) -> Any:
     p, constraints = as_exponent(p), as_constraints(constraints)
     span = Span(features, row_scale(as_weights(weights, features.shape[0]), p))
-    return projector_for(span, p, method, constraints)
+    return projector_for(span, p, method, constraints, once=once)
 
 
 def _project(projector: SpanProjector | ConstrainedProjector, target: Array) -> Projection:
@@ -162,4 +169,6 @@ def project(
     array([0.41421356])
     """
     target = as_vector("target", target)
-    return _project(_on_features(as_features(features, len(target)), p, weights, method, constraints), target)
+    return _project(
+        _on_features(as_features(features, len(target)), p, weights, method, constraints, True), target
+    )

@@ -19,7 +19,7 @@ from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import InputError, NumericalError
 from lpmdp.problem import Problem
 from lpmdp.solvers.planning.optimum import solve
-from lpmdp.solvers.projection.on_span import CVXPY_ROWS, PROJECTION_METHODS, Projection, SpanProjector
+from lpmdp.solvers.projection.on_span import PROJECTION_METHODS, Projection, SpanProjector, suits_cvxpy
 from lpmdp.solvers.projection.projector import projector_for
 from lpmdp.solvers.pvi.diagnosis import Diagnosis, Monitor
 from lpmdp.typing import Array
@@ -203,7 +203,7 @@ def projected_value_iteration(
                 Monitor(problem, tol, model, q),
             )
     checked = projection.method == "cvxpy"
-    if first_choice != method and not checked and mdp.n_pairs <= CVXPY_ROWS:
+    if first_choice != method and not checked and suits_cvxpy(problem.span):
         checked = _cross_check(problem, target, projection)
     period = monitor.since_mark if diagnosis is Diagnosis.CYCLING else 0
     history = History(problem, np.array(thetas), np.array(steps), np.array(residuals))

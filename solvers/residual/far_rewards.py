@@ -15,15 +15,18 @@ from lpmdp._bellman.scales import is_forbidden
 from lpmdp._numerics.matrices import ALL
 from lpmdp.mdp import MDP
 from lpmdp.solvers.descent.newton_system import newton_step
-from lpmdp.solvers.descent.smooth_norm import Norm, Point
+from lpmdp.solvers.descent.smooth_norm import Bending, Norm, Point
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.typing import Array
 
+_NEAR = 4  # steps
 _STAGES, _STEPS_PER_STAGE = 7, 8  # a start needs the right basin, not an accurate answer
 
 
 def steps_to_best_reward(mdp: MDP) -> Array | None:
     """By state, the fewest steps to the largest reward. None if all states are near it, as in a Garnet."""
+    if mdp.n_states <= _NEAR + 1:
+        return None
     from scipy.sparse.csgraph import dijkstra
 
     moves = mdp.successors
@@ -33,7 +36,7 @@ def steps_to_best_reward(mdp: MDP) -> Array | None:
         dijkstra(links, indices=goals, unweighted=True, min_only=True) for links in (graph.T, graph)
     )
     depth = max(steps[np.isfinite(steps)].max() for steps in (towards, away))
-    return np.minimum(towards, mdp.n_states) if depth > max(4, math.log(mdp.n_states)) else None
+    return np.minimum(towards, mdp.n_states) if depth > max(_NEAR, math.log(mdp.n_states)) else None
 
 
 def goal_seeking_start(function: BellmanResidual, mdp: MDP, steps: Array) -> Array:
@@ -47,7 +50,7 @@ def goal_seeking_start(function: BellmanResidual, mdp: MDP, steps: Array) -> Arr
     barred[chosen] = function.preferences(np.zeros(mdp.n_pairs))[chosen]
     linear, norm = replace(function, scale=np.ones(mdp.n_pairs), advantage=barred), Norm(2.0)
     point = norm.at(linear, np.zeros(function.basis.shape[1]))
-    return linear.full_step(norm, point, exact=False)[0] if point.value else point.x
+    return linear.full_step(norm, point, Bending.NONE)[0] if point.value else point.x
 
 
 def upper_envelope_start(function: BellmanResidual, x: Array) -> Array:
@@ -75,7 +78,7 @@ def upper_envelope_start(function: BellmanResidual, x: Array) -> Array:
             root = np.hypot(point.residual, width)
             first, second = price * positive / root, price * (width / root) ** 2 / (2 * root)
             gradient = slope + smooth.pull_back(point, ALL, first)
-            step = newton_step(gradient, smooth.hessian(point, ALL, first, second, exact=True))
+            step = newton_step(gradient, smooth.hessian(point, ALL, first, second, Bending.EXACT))
             if not -gradient @ step > 0.01 * width * price / math.sqrt(mdp.horizon):
                 break
             trials = (cost(x + step / 3**shortenings) for shortenings in range(25))

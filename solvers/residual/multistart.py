@@ -3,21 +3,23 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from lpmdp._numerics.norms import norm
-from lpmdp.solvers.descent.continuation import Descent, Stage, Stop, follow, stages
+from lpmdp.solvers.descent.continuation import Descent, Stage, Stop, follow, stages, stages_from
+from lpmdp.solvers.descent.newton import FINAL
 from lpmdp.solvers.descent.smooth_norm import Norm, Point, Recorder
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.typing import Array
 
 _SAME_BASIN = 0.02  # of the residual's size; two paths that come this close have joined
-_ENTRY_WIDTH = 5e-3  # a random start is too rough for a sharper norm than this, which is p = 200
+_SHARPEST_ENTRY = 200  # a random start is too rough for a larger p
 _MOST_ENTRIES = 4
+_HEAT, _HEAT_WIDTH = 1e-2, 1e-4  # the tolerance of a rough run, and the sharpest stage that it takes
 
 
 class Run(NamedTuple):
@@ -46,7 +48,8 @@ class Multistart:
 
         return record
 
-    def _begin(self, x: Array) -> tuple[Point, list[float], Recorder]:
+    def begin(self, x: Array) -> tuple[Point, list[float], Recorder]:
+        """The start of a run, its history, and the function that adds a step to that."""
         history: list[float] = []
         record = self._recorder(history)
         record(start := Norm(self.p).at(self.function, x))
@@ -54,7 +57,7 @@ class Multistart:
 
     def direct(self, x: Array, descent: Callable[..., tuple[Point, bool]]) -> Run:
         """Descend on J_p itself, with no path that leads up to it."""
-        start, history, record = self._begin(x)
+        start, history, record = self.begin(x)
         return Run(*descent(self.function, Norm(self.p), start, record=record), history)
 
     def _joins_earlier_path(self, stop: Stop) -> bool:
@@ -67,37 +70,53 @@ class Multistart:
         seen.append(point.x)
         return False
 
-    def along(self, x: Array, path: list[Stage]) -> Run | None:
+    def along(self, x: Array, path: list[Stage], final: float = FINAL) -> Run | None:
         """Follow a path of norms. None if it joins one that was followed before."""
-        start, history, record = self._begin(x)
+        start, history, record = self.begin(x)
         if self.function.is_solved(start):
             return Run(start, True, history)
-        for stop in follow(self.function, x, path, partial(self.descent, record=record), start):
+        descent = partial(self.descent, record=record)
+        for stop in follow(self.function, x, path, descent, start, final):
             if self._joins_earlier_path(stop):
                 return None
         end = Norm(self.p).of(stop.point.x, stop.point.residual, stop.point.state)
         return Run(end, stop.converged, [*history, end.value])
 
     def best_of(self, starts: Iterable[Array]) -> Run:
-        """The lowest end over the starts. It stops early at a residual of 0."""
-        best = None
-        for start, path in zip(starts, _paths(self.p), strict=False):
-            run = self.along(start, path)
-            if run and (best is None or _improves(run, best)):
-                best = run
-            if best and self.function.is_solved(best.point):
-                break
-        assert best is not None
-        return best
+        """The lowest end over the starts."""
+        return best_among(self.function, map(self.along, starts, _paths(self.p)))
+
+    def winner_of(self, starts: Iterable[Array]) -> Run:
+        """Run every start roughly, and only the best to the end. With many features the end costs most."""
+        width = max(1 / self.p, _HEAT_WIDTH) if self.p >= 2 else _HEAT_WIDTH
+        paths = ([stage for stage in path if stage.width >= width] for path in _paths(self.p))
+        heat = best_among(self.function, map(partial(self.along, final=_HEAT), starts, paths))
+        run = replace(self, visited={}).along(heat.point.x, stages_from(self.p, width))
+        assert run is not None
+        return run._replace(history=heat.history[:-2] + run.history)
+
+
+def best_among(function: BellmanResidual, runs: Iterable[Run | None]) -> Run:
+    """The lowest end. It stops early at a residual of 0."""
+    best = None
+    for run in filter(None, runs):
+        best = run if best is None or _improves(run, best) else best
+        if function.is_solved(best.point):
+            break
+    assert best is not None
+    return best
+
+
+def entry_powers(p: float) -> list[float]:
+    """The norms at which starts begin. Basins change with p, so not all begin at 2."""
+    powers = dict.fromkeys(stage.p for stage in stages(p) if stage.p < _SHARPEST_ENTRY)
+    return list(powers)[:_MOST_ENTRIES]
 
 
 def _paths(p: float) -> Iterator[list[Stage]]:
-    """A path for each start. Basins change with p, so pairs of starts take turns to skip the first stages."""
-    path = stages(p)
-    up_to_target = path[: [stage.is_target for stage in path].index(True) + 1]
-    count = sum(stage.width > _ENTRY_WIDTH for stage in up_to_target) if p > 2 else 1
-    for entry in itertools.cycle(range(min(count, _MOST_ENTRIES))):
-        yield from (path[entry:], path[entry:])
+    """A path for each start. Pairs of starts take turns to skip the first stages."""
+    for entry in itertools.cycle(range(len(entry_powers(p)) if p > 2 else 1)):
+        yield from (stages(p)[entry:],) * 2
 
 
 def _improves(run: Run, best: Run) -> bool:

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lpmdp._arguments.checks import require
-from lpmdp._bellman.backups import backup, policy_average, reduce_actions, values_and_policy
+from lpmdp._bellman.backups import backup, policy_average, policy_values, reduce_actions, values_and_policy
 from lpmdp._bellman.precise_backups import local_model
+from lpmdp._numerics.gram import weighted_gram
 from lpmdp._numerics.matrices import (
     ALL,
     EPS,
@@ -23,17 +24,23 @@ from lpmdp._numerics.matrices import (
     spread_out,
     sup,
     take_rows,
-    weighted_gram,
     within,
 )
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
 from lpmdp.solvers.descent.newton_system import LARGEST_DENSE_HESSIAN, newton_step
-from lpmdp.solvers.descent.smooth_norm import Norm, Point
+from lpmdp.solvers.descent.smooth_norm import Bending, Norm, Point
 from lpmdp.typing import Array, Matrix
 
-_KINK_SHARE = 0.02  # how much of a stage's width the temperature may take
+KINK_SHARE = 0.02  # how much of a stage's width the temperature may take
+_NEGLIGIBLE_SHARE = 1e-18  # an action that is rarer changes no Jacobian, and would only fill it in
+
+
+def _rows_like(model: Matrix, matrix: Matrix, rows: Rows) -> Matrix:
+    """Rows of a matrix, dense if `model` is."""
+    part = take_rows(matrix, rows)
+    return part.toarray() if is_sparse(part) and not is_sparse(model) else part
 
 
 class State(NamedTuple):
@@ -78,7 +85,7 @@ class BellmanResidual:
         return 2 * EPS * (sup(point.state.q) + self.temperature)
 
     def softened(self, width: float) -> BellmanResidual:
-        floor = _KINK_SHARE * width / float(self.scale.max())
+        floor = KINK_SHARE * width / float(self.scale.max())
         smooth = floor <= self.temperature or self.mdp.n_pairs == self.mdp.n_states
         return self if smooth else replace(self, temperature=floor)
 
@@ -93,53 +100,65 @@ class BellmanResidual:
         through_values, direct = self._through_values(point, rows, slope)
         return np.asarray((through_values - direct) @ self.basis)
 
+    def push_forward(self, point: Point, step: Array) -> Array:
+        change = self.basis @ step
+        ahead = self.mdp.kernel @ (self.mdp.discount * policy_values(self.mdp, point.state.policy, change))
+        return np.asarray(self.scale * (ahead - change))
+
     def gradient(self, norm: Norm, point: Point) -> Array:
         """The gradient of the norm at a point."""
         if point.value == 0:
             return np.zeros(len(point.x))
         return point.value * self.pull_back(point, *norm.expansion(point)[:2])
 
+    def means(self, policy: Array) -> Matrix:
+        """The policy's mean of the basis in each state. It is dense if the Jacobian would be nearly so."""
+        means = policy_average(self.mdp, policy * (policy > _NEGLIGIBLE_SHARE), self.basis)
+        is_full = is_sparse(means) and means.nnz * min(self.mdp.branching, 3) > 0.15 * math.prod(means.shape)
+        return means.toarray() if is_full else means
+
     def jacobian(self, means: Matrix, rows: Rows = ALL) -> Matrix:
         """Rows of the Jacobian of F Q - Q, given the policy's mean of the basis in each state."""
         ahead = take_rows(self.mdp.kernel, rows)
-        jacobian = (sparse.csr_array(ahead) if is_sparse(self.basis) else ahead) @ means
-        jacobian *= self.mdp.discount
-        jacobian -= take_rows(self.basis, rows)
+        jacobian = (sparse.csr_array(ahead) if is_sparse(means) else ahead) @ (self.mdp.discount * means)
+        jacobian -= _rows_like(means, self.basis, rows)
         return jacobian
 
-    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, exact: bool) -> Matrix:
-        means = policy_average(self.mdp, point.state.policy, self.basis)
+    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, bending: Bending) -> Matrix:
+        means = self.means(point.state.policy)
         bend = bend * self.scale[rows] ** 2
         hessian = sum(
             weighted_gram(self.jacobian(means, within(rows, part)), bend[part])
-            for part in row_chunks(self.basis, len(bend), multiple=4)
+            for part in row_chunks(means, len(bend), multiple=4)
         )
-        if exact and self.temperature > 0 and self.mdp.n_pairs > self.mdp.n_states:
+        if bending is not Bending.NONE and self.temperature > 0 and self.mdp.has_choices:
             weights = self._through_values(point, rows, slope)[0]
+            # The sparse solvers need a positive definite matrix.
+            if bending is Bending.CONVEX or (is_sparse(hessian) and len(point.x) > LARGEST_DENSE_HESSIAN):
+                weights = np.maximum(weights, 0.0)
             hessian = hessian + self._curvature(means, weights, point.state.policy) / self.temperature
         return hessian
 
     def _curvature(self, means: Matrix, weights: Array, policy: Array) -> Matrix:
         """The Hessian of V_Q is the policy's covariance of the basis, over the temperature."""
-        if is_sparse(self.basis) and self.basis.shape[1] > LARGEST_DENSE_HESSIAN:
-            weights = np.maximum(weights, 0.0)  # the sparse solvers need a positive definite matrix
         rows = ((np.abs(weights) > 1e-4 * sup(weights)) & (policy < 1)).nonzero()[0]
         if 2 * len(rows) > len(weights):  # the policy is mixed, so moments do not cancel
             by_state = reduce_actions(self.mdp, np.add, weights)
             return weighted_gram(self.basis, weights) - weighted_gram(means, by_state)
         return sum(
             weighted_gram(
-                take_rows(self.basis, rows[part]) - take_rows(means, self.mdp.pair_states[rows[part]]),
+                _rows_like(means, self.basis, rows[part])
+                - take_rows(means, self.mdp.pair_states[rows[part]]),
                 weights[rows[part]],
             )
-            for part in row_chunks(self.basis, len(rows))
+            for part in row_chunks(means, len(rows))
         )
 
-    def full_step(self, norm: Norm, point: Point, exact: bool = True) -> tuple[Array, float]:
+    def full_step(self, norm: Norm, point: Point, bending: Bending = Bending.EXACT) -> tuple[Array, float]:
         """An undamped Newton or Gauss-Newton step, and its decrement."""
         rows, slope, bend = norm.expansion(point)
         gradient = self.pull_back(point, rows, slope)
-        step = newton_step(gradient, self.hessian(point, rows, slope, bend, exact))
+        step = newton_step(gradient, self.hessian(point, rows, slope, bend, bending))
         return step, -float(gradient @ step)
 
     def is_solved(self, point: Point) -> bool:

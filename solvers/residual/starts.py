@@ -15,7 +15,7 @@ from lpmdp._numerics.matrices import sup
 from lpmdp._numerics.span import Span
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
-from lpmdp.solvers.descent.smooth_norm import Norm, Point
+from lpmdp.solvers.descent.smooth_norm import Bending, Norm, Point
 from lpmdp.solvers.residual.far_rewards import goal_seeking_start, steps_to_best_reward, upper_envelope_start
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.typing import Array
@@ -52,7 +52,7 @@ def first_order_rule(mdp: MDP) -> StartRule:
 def _gauss_newton_step(function: BellmanResidual, span: Span, point: Point, chains: ChainSolver) -> Array:
     mdp = function.mdp
     if function.basis.shape[1] < mdp.n_pairs:
-        return function.full_step(Norm(2.0), point, exact=False)[0]
+        return function.full_step(Norm(2.0), point, Bending.NONE)[0]
     # The Jacobian is square, so its own system replaces the normal equations, which would fill in.
     policy = point.state.policy
     values = chains.solve(policy_average(mdp, policy, mdp.kernel), policy_values(mdp, policy, point.residual))
@@ -96,7 +96,7 @@ def starting_points(
         far = list(itertools.islice(_far_reward_points(problem.mdp, function, span, first), left + extra))
         yield from far
         left -= max(len(far) - extra, 0)
-    yield from itertools.islice(_random_points(function, len(first), rng), left)
+    yield from itertools.islice(random_points(function, rng), left)
 
 
 def _far_reward_points(mdp: MDP, function: BellmanResidual, span: Span, first: Array) -> Iterator[Array]:
@@ -107,10 +107,10 @@ def _far_reward_points(mdp: MDP, function: BellmanResidual, span: Span, first: A
         yield policy_iteration_start(function, span, upper_envelope_start(function, first))
 
 
-def _random_points(function: BellmanResidual, length: int, rng: np.random.Generator) -> Iterator[Array]:
+def random_points(function: BellmanResidual, rng: np.random.Generator) -> Iterator[Array]:
     """Points at every scale that Q can have. The features may or may not carry a penalty into the values."""
     mdp, entropy = function.mdp, function.temperature * math.log(function.mdp.n_actions)
-    ordinary = mdp.rewards[~is_forbidden(mdp)]
+    length, ordinary = function.basis.shape[1], mdp.rewards[~is_forbidden(mdp)]
     for reward in itertools.cycle((sup(mdp.rewards) + entropy, sup(ordinary) + entropy)):
         direction = rng.standard_normal(length)
         direction *= reward * (3 * mdp.horizon) ** rng.random() / sup(function.basis @ direction)

@@ -121,15 +121,17 @@ class GroundTruth:
             _ = optimum.hard.shortfalls  # now, so that its memory is free before the basis takes its own
         target = optimum.q if problem.offset is None else optimum.q - problem.offset
         target, span = target.taken_as_exact(), problem.span
-        best = projector_for(span, problem.p, projection, problem.constraints, problem.offset).fit_precisely(
-            target
-        )
+        best = projector_for(
+            span, problem.p, projection, problem.constraints, problem.offset, once=True
+        ).fit_precisely(target)
         if (
             span.is_complete
             and not problem.constraints
             and _dropped_share(problem, best.theta) > 1e-8 * best.distance
         ):
-            kept = SpanProjector(Span(problem.features[:, span.kept], span.scale), problem.p, projection)
+            kept = SpanProjector(
+                Span(problem.features[:, span.kept], span.scale), problem.p, projection, once=True
+            )
             best = kept.fit_precisely(target)
             theta, correction = (
                 spread_out(x, span.kept, problem.n_features) for x in (best.theta, best.correction)

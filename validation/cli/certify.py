@@ -20,10 +20,10 @@ SaveOption = Annotated[
 
 
 def _default_solvers(problem: "Problem", only_one: bool) -> list[str]:
-    from lpmdp.solvers.projection.on_span import CVXPY_ROWS
+    from lpmdp.solvers.projection.on_span import suits_cvxpy
     from lpmdp.solvers.residual.minimizers import DEFAULT, MINIMIZERS
 
-    if only_one or problem.mdp.n_pairs > CVXPY_ROWS:
+    if only_one or not suits_cvxpy(problem.span):
         return [DEFAULT]
     return [
         name for name, one in MINIMIZERS.items() if one.handles(problem.p) and not one.solves_convex_programs

@@ -1,15 +1,26 @@
-"""Newton's method with the exact Hessian, from many starts, along a path of norms that leads to J_p."""
+"""Newton's method with the exact Hessian, from many starts, along a path of norms that leads to J_p.
 
+How the starts are run depends on the problem's shape: all at once if it is small, and by the interior-point
+method if it has many features.
+"""
+
+import itertools
+from collections.abc import Iterator
 from functools import partial
 
-from lpmdp.solvers.descent.continuation import stages_from
+from lpmdp.solvers.descent.continuation import MANY_UNKNOWNS, stages_from
 from lpmdp.solvers.descent.newton import descend
-from lpmdp.solvers.residual.multistart import Multistart, Run
-from lpmdp.solvers.residual.starts import MANY_PAIRS, StartRule, has_local_minima
+from lpmdp.solvers.descent.smooth_norm import Norm
+from lpmdp.solvers.residual.central import central_run, suits_interior_point
+from lpmdp.solvers.residual.multistart import Multistart, Run, best_among
+from lpmdp.solvers.residual.scouting import Scouts
+from lpmdp.solvers.residual.starts import MANY_PAIRS, StartRule, has_local_minima, random_points
 from lpmdp.solvers.residual.task import Answer, Task
 from lpmdp.typing import Array
 
 _BASIN_WIDTH = 1e-3  # a path that begins this close to J_p does not leave the basin of its start
+_FEWEST_SCOUTS, _MOST_SCOUTED_WORK = 6, 1e6  # the work is that of one dense Hessian
+_LOW_TEMPERATURE = 0.1  # of the largest residual; below it the interior-point method often misses the basin
 
 
 def _start_rule(task: Task) -> StartRule:
@@ -30,9 +41,47 @@ def polish(task: Task, x: Array) -> Run:
     return run
 
 
+def _by_scouts(task: Task, starts: Iterator[Array], count: int) -> Run:
+    runs, function = _multistart(task), task.coordinates.function
+    scouts = Scouts(function, runs.p, runs.watch)
+    more = itertools.islice(random_points(function, task.rng), 0 if task.starts else 3 * count)
+    path = stages_from(runs.p, 1 / scouts.top if runs.p >= 2 else 0.1)
+    ends = [(runs.along(basin.x, path), basin.trail) for basin in scouts.basins(starts, more)]
+    best = best_among(function, (run for run, _ in ends))
+    trail = next(trail for run, trail in ends if run is best)
+    return best._replace(history=[*scouts.residuals_along(trail[:-1], runs.p), *best.history])
+
+
+def _on_many_features(task: Task, starts: Iterator[Array], count: int) -> Run:
+    """The interior-point method is far quicker, and is believed if different starts give the same."""
+    runs, function, found = _multistart(task), task.coordinates.function, list[Run]()
+    first = next(starts)
+    if suits_interior_point(function, runs.p, first):
+        others = random_points(function, task.rng)
+        for x in itertools.islice(itertools.chain([first], others), min(count, 3)):
+            found.append(run := central_run(runs, x, task.max_iterations))
+            is_cold = function.temperature * function.scale.max() < _LOW_TEMPERATURE * run.point.largest
+            is_apart = abs(run.point.value - found[0].point.value) > 1e-6 * run.point.value
+            if not run.converged or (count > 1 and is_apart) or (is_cold and has_local_minima(function)):
+                break
+        else:
+            if (task.starts or 1) == 1:
+                return best_among(function, found)
+    return best_among(function, [runs.winner_of(itertools.chain([first], starts)), *found])
+
+
 def best_run(task: Task) -> Run:
     """The lowest end over all starts."""
-    run = _multistart(task).best_of(task.starting_points(_start_rule(task)))
+    function, rule = task.coordinates.function, _start_rule(task)
+    (n_pairs, n_features), count = function.basis.shape, 1 if task.is_local else task.starts or rule.total
+    first = next(rest := task.starting_points(rule))
+    is_exact, starts = function.is_solved(Norm(2.0).at(function, first)), itertools.chain([first], rest)
+    work = n_pairs * n_features * (function.mdp.n_states + n_features)
+    if not is_exact and n_features >= MANY_UNKNOWNS and not task.is_local:
+        return _on_many_features(task, starts, count)
+    if not is_exact and count >= _FEWEST_SCOUTS and work <= _MOST_SCOUTED_WORK:
+        return _by_scouts(task, starts, count)
+    run = _multistart(task).best_of(starts)
     # The path through other norms may have led a given start out of its basin, and uphill.
     return polish(task, task.first_start) if task.is_local and run.point.value > run.history[0] else run
 

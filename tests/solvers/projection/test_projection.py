@@ -154,12 +154,13 @@ def test_methods_agree_at_any_scale(seed, p, decades):
 
 
 @pytest.mark.parametrize(
-    ("rows", "p", "ran"),
-    [(5000, 80, "cvxpy"), (5001, 80, "newton"), (5001, 1, "cvxpy"), (5001, math.inf, "cvxpy")],
+    ("rows", "columns", "ran"),
+    [(5000, 3, "cvxpy"), (5001, 3, "newton"), (200, 50, "cvxpy"), (200, 51, "newton")],
 )
-def test_auto_says_what_ran(rows, p, ran):
+@pytest.mark.parametrize("p", [1, 80, math.inf])
+def test_auto_takes_cvxpy_where_its_program_is_small(rows, columns, p, ran):
     rng = np.random.default_rng(0)
-    assert project(rng.random(rows), rng.random((rows, 3)), p).method == ran
+    assert project(rng.random(rows), rng.random((rows, columns)), p).method == ran
 
 
 @pytest.mark.parametrize("p", [1, 3, 80, math.inf])
@@ -181,7 +182,7 @@ def test_a_failed_solver_is_not_passed_off_as_cvxpy(monkeypatch):
 
 def test_an_open_gap_raises_with_the_partial_result(monkeypatch):
     monkeypatch.setattr(
-        blockwise, "fit_coupled", lambda basis, target, *_: blockwise.BlockFit(np.zeros(2), -target)
+        blockwise, "fit_coupled", lambda block, target, *_: blockwise.BlockFit(np.zeros(2), -target)
     )
     with pytest.raises(NumericalError, match="only be proven") as caught:
         project([0, 1, 5, 2], [[1, 0], [1, 1], [1, 2], [1, 3]], 4, method="newton")

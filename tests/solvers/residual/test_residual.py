@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 from lpmdp import MDP, ConvergenceWarning, Problem, examples, features
 from lpmdp.solvers import minimize_residual, project, solve
-from lpmdp.solvers.descent.smooth_norm import Norm
+from lpmdp.solvers.descent.smooth_norm import Bending, Norm
 from lpmdp.solvers.residual.objective import BellmanResidual
 from tests.random_problems import two_minima, with_constant
 
@@ -61,7 +61,7 @@ def test_derivatives_match_finite_differences(seed, p):
     rows, slope, bend = norm.expansion(point)
     gradient, hessian = (
         function.pull_back(point, rows, slope),
-        function.hessian(point, rows, slope, bend, True),
+        function.hessian(point, rows, slope, bend, Bending.EXACT),
     )
 
     def difference(of):

@@ -1,0 +1,154 @@
+"""A primal-dual interior-point method with Mehrotra's corrector, for projections, residuals and programs.
+
+Newton's method needs about one step for each row that comes to count, and so hundreds where there are
+hundreds of unknowns. This needs a few dozen, however many unknowns there are.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lpmdp._numerics.matrices import ALL, sup
+from lpmdp.solvers.descent.ceilings import Ceiling, Move, Mover, System
+from lpmdp.solvers.descent.newton_system import Solve, cholesky_solver
+from lpmdp.solvers.descent.smooth_norm import Bending, Point, Residual
+from lpmdp.typing import Array
+
+_MOST_STEPS = 150
+_TO_BOUNDARY = 0.995
+_KINK_WIDTH = 2.5  # in gaps; kinks stay as round as the barrier's walls
+_LEAST_CENTRING = 0.1  # for a curved residual, which cannot follow a faster fall of the gap
+_EXACT_FROM = 1e-3  # the relative gap from which negative curvature is worth a try
+
+
+class Iterate(NamedTuple):
+    """A point, on the function as it was `rounded`, and its multipliers net of their signs.
+
+    `gap` is the mean of slack and infeasibility under the multipliers, in units of the residual.
+    `bend` and `solve` are from the last Hessian.
+    """
+
+    point: Point
+    rounded: Residual
+    dual: Array
+    gap: float
+    bend: Array
+    solve: Solve | None
+
+
+class _Step(NamedTuple):
+    move: Move
+    slacks: Array
+    multipliers: Array
+    primal_length: float
+    dual_length: float
+
+
+def _longest(values: Array, changes: Array) -> float:
+    return 1 / max(1.0, -float((changes / values).min()) / _TO_BOUNDARY)
+
+
+def _point(function: Residual, x: Array) -> Point:
+    residual, state = function.evaluate(x)
+    return Point(x, residual, state, largest := sup(residual), largest, ALL, residual, np.inf)
+
+
+def _factorised(function: Residual, point: Point, dual: Array, bend: Array, is_near: bool) -> Solve | None:
+    for bending in (Bending.EXACT, Bending.CONVEX)[function.is_linear or not is_near :]:
+        hessian = function.hessian(point, ALL, dual, bend, bending)
+        diagonal = np.abs(hessian.diagonal())
+        for shift in (1e-14, 1e-11, 1e-8) if bending is Bending.CONVEX else (1e-14,):
+            if solve := cholesky_solver(hessian, shift * diagonal + 1e-6 * shift * diagonal.max()):
+                return solve
+    return None
+
+
+class _Path:
+    """The variables of the method, and one step of it."""
+
+    def __init__(self, function: Residual, ceiling: Ceiling, x: Array) -> None:
+        self.function, self.ceiling, self.rounded, self.point = (
+            function,
+            ceiling,
+            function,
+            _point(function, x),
+        )
+        self.level, self.multipliers = ceiling.start(self.point.residual)
+        room = ceiling.heights(self.level, self.multipliers)[0] - ceiling.signs * self.point.residual
+        self.slacks = room if room.min() > 0 else np.abs(room) + np.abs(room).mean()
+
+    def measure(self) -> float:
+        """Round the kinks to the present gap, and take what a step from here needs. Returns the gap."""
+        signs, multipliers = self.ceiling.signs, self.multipliers
+        self.products, self.total = self.slacks * multipliers, float(multipliers.sum())
+        self.complementarity = float(self.products.sum())
+        rounded = self.function.softened(_KINK_WIDTH * self.complementarity / self.total)
+        if rounded is not self.rounded:
+            self.rounded, self.point = rounded, _point(rounded, self.point.x)
+        heights, rise = self.ceiling.heights(self.level, multipliers)
+        self.misfit = heights - signs * self.point.residual - self.slacks
+        self.infeasibility = float(np.vdot(multipliers, np.abs(self.misfit)))
+        self.stiffness, self.dual = 1 / (self.slacks / multipliers + rise), signs[:, 0] @ multipliers
+        return (self.complementarity + self.infeasibility) / self.total
+
+    def _towards(self, mover: Mover, wanted: Array) -> _Step:
+        """The step that changes the products of slacks and multipliers by `wanted`."""
+        by_multiplier = wanted / self.multipliers
+        change = self.stiffness * (by_multiplier - self.misfit)
+        move = mover(self.multipliers + change)
+        change += self.stiffness * (self.ceiling.signs * move.residual - move.ceiling)
+        slacks = by_multiplier - self.slacks * change / self.multipliers
+        return _Step(move, slacks, change, _longest(self.slacks, slacks), _longest(self.multipliers, change))
+
+    def _corrected(self, mover: Mover) -> _Step:
+        _, slacks, multipliers, primal, dual = self._towards(mover, -self.products)
+        left = np.vdot(self.slacks + primal * slacks, self.multipliers + dual * multipliers)
+        least = 0.0 if self.function.is_linear else _LEAST_CENTRING
+        centre = min(max((left / self.complementarity) ** 3, least), 1.0) * self.complementarity / slacks.size
+        return self._towards(mover, centre - self.products - primal * dual * slacks * multipliers)
+
+    def advance(self, solve: Solve) -> None:
+        function, point = self.rounded, self.point
+        system = System(partial(function.pull_back, point, ALL), partial(function.push_forward, point), solve)
+        move, slacks, multipliers, primal, dual = self._corrected(
+            self.ceiling.mover(system, self.stiffness, self.multipliers)
+        )
+        for _ in range(12):  # a step must stay where the residual's linear model holds
+            self.point = _point(function, point.x + primal * move.x)
+            if function.is_linear:
+                break
+            error = np.abs(self.point.residual - point.residual - primal * move.residual)
+            allowed = self.complementarity + self.infeasibility / 2
+            if (self.multipliers @ error).sum() < allowed and error.max() < 0.3 * point.largest:
+                break
+            primal, dual = primal / 2, min(dual, primal)
+        else:
+            self.point = _point(function, point.x + primal * move.x)
+        self.level, self.slacks = self.level + primal * move.level, self.slacks + primal * slacks
+        self.multipliers = self.multipliers + dual * multipliers
+
+
+def central_path(
+    function: Residual, ceiling: Ceiling, x: Array, solver_for: Callable[[Array], Solve | None] | None = None
+) -> Iterator[Iterate]:
+    """The iterates from a start whose residual is not 0, until the caller has enough or they break down.
+
+    `solver_for` takes the rows' weights in the Hessian of a linear function, and replaces its factorisation.
+    """
+    path, solve, bend = _Path(function, ceiling, x), None, 0 * x
+    for _ in range(_MOST_STEPS):
+        with np.errstate(all="ignore"):
+            gap = path.measure()
+        if not 0 < gap < np.inf:
+            return
+        yield Iterate(path.point, path.rounded, path.dual, gap, bend, solve)
+        with np.errstate(all="ignore"):
+            bend, is_near = ceiling.bend(path.stiffness), gap < _EXACT_FROM * path.point.largest
+            solve = (solver_for and solver_for(bend)) or _factorised(
+                path.rounded, path.point, path.dual, bend, is_near
+            )
+            if not solve:
+                return
+            path.advance(solve)
