@@ -18,8 +18,7 @@ from lpmdp.typing import Array
 
 _MOST_STEPS = 150
 _TO_BOUNDARY = 0.995
-_KINK_WIDTH = 2.5  # in gaps; kinks stay as round as the barrier's walls
-_LEAST_CENTRING = 0.1  # for a curved residual, which cannot follow a faster fall of the gap
+_LEAST_CENTRING = 0.2  # for a curved residual, which cannot follow a faster fall of the gap
 _EXACT_FROM = 1e-3  # the relative gap from which negative curvature is worth a try
 
 
@@ -59,7 +58,7 @@ def _factorised(function: Residual, point: Point, dual: Array, bend: Array, is_n
     for bending in (Bending.EXACT, Bending.CONVEX)[function.is_linear or not is_near :]:
         hessian = function.hessian(point, ALL, dual, bend, bending)
         diagonal = np.abs(hessian.diagonal())
-        for shift in (1e-14, 1e-11, 1e-8) if bending is Bending.CONVEX else (1e-14,):
+        for shift in (0.0, 1e-15, 1e-13, 1e-10, 1e-7) if bending is Bending.CONVEX else (1e-14,):
             if solve := cholesky_solver(hessian, shift * diagonal + 1e-6 * shift * diagonal.max()):
                 return solve
     return None
@@ -75,6 +74,7 @@ class _Path:
             function,
             _point(function, x),
         )
+        self.last_length = 1.0
         self.level, self.multipliers = ceiling.start(self.point.residual)
         room = ceiling.heights(self.level, self.multipliers)[0] - ceiling.signs * self.point.residual
         self.slacks = room if room.min() > 0 else np.abs(room) + np.abs(room).mean()
@@ -84,7 +84,7 @@ class _Path:
         signs, multipliers = self.ceiling.signs, self.multipliers
         self.products, self.total = self.slacks * multipliers, float(multipliers.sum())
         self.complementarity = float(self.products.sum())
-        rounded = self.function.softened(_KINK_WIDTH * self.complementarity / self.total)
+        rounded = self.function.softened(self.ceiling.rounding * self.complementarity / self.total)
         if rounded is not self.rounded:
             self.rounded, self.point = rounded, _point(rounded, self.point.x)
         heights, rise = self.ceiling.heights(self.level, multipliers)
@@ -105,7 +105,7 @@ class _Path:
     def _corrected(self, mover: Mover) -> _Step:
         _, slacks, multipliers, primal, dual = self._towards(mover, -self.products)
         left = np.vdot(self.slacks + primal * slacks, self.multipliers + dual * multipliers)
-        least = 0.0 if self.function.is_linear else _LEAST_CENTRING
+        least = 0.0 if self.function.is_linear else max(_LEAST_CENTRING, 1 - self.last_length)
         centre = min(max((left / self.complementarity) ** 3, least), 1.0) * self.complementarity / slacks.size
         return self._towards(mover, centre - self.products - primal * dual * slacks * multipliers)
 
@@ -115,19 +115,18 @@ class _Path:
         move, slacks, multipliers, primal, dual = self._corrected(
             self.ceiling.mover(system, self.stiffness, self.multipliers)
         )
-        for _ in range(12):  # a step must stay where the residual's linear model holds
+        for shortenings_left in reversed(range(12)):
             self.point = _point(function, point.x + primal * move.x)
-            if function.is_linear:
+            if function.is_linear or not shortenings_left:
                 break
+            # A step must stay where the residual's linear model holds.
             error = np.abs(self.point.residual - point.residual - primal * move.residual)
             allowed = self.complementarity + self.infeasibility / 2
             if (self.multipliers @ error).sum() < allowed and error.max() < 0.3 * point.largest:
                 break
             primal, dual = primal / 2, min(dual, primal)
-        else:
-            self.point = _point(function, point.x + primal * move.x)
         self.level, self.slacks = self.level + primal * move.level, self.slacks + primal * slacks
-        self.multipliers = self.multipliers + dual * multipliers
+        self.multipliers, self.last_length = self.multipliers + dual * multipliers, primal
 
 
 def central_path(

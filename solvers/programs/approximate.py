@@ -1,4 +1,4 @@
-"""The approximate linear program, in CVXPY. An answer is accepted on its own feasibility and duality gap."""
+"""The approximate linear program. An answer is accepted on its own feasibility and duality gap."""
 
 from __future__ import annotations
 
@@ -8,35 +8,31 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import cvxpy as cp
 import numpy as np
-from scipy.special import entr
 
-from lpmdp._arguments.checks import require
+from lpmdp._arguments.checks import as_choice, require
 from lpmdp._bellman.backups import (
     backup,
-    policy_average,
-    policy_values,
     reduce_actions,
     state_values,
     values_and_policy,
 )
 from lpmdp._bellman.precise_backups import LocalModel, local_model, precise_residual
 from lpmdp._bellman.scales import best_rewards, reward_resolution
-from lpmdp._numerics.gram import weighted_gram
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp._numerics.rank import NEARLY_DEPENDENT
 from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import ConvergenceWarning, NumericalError
+from lpmdp.mdp import with_rewards
 from lpmdp.problem import Problem
-from lpmdp.solvers.conic import expressions, solver
-from lpmdp.solvers.conic.size import check_program_size
-from lpmdp.solvers.descent.newton_system import newton_step
-from lpmdp.solvers.projection.on_span import SpanProjector
-from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.solvers.descent.newton_system import LARGEST_DENSE_FACTOR
+from lpmdp.solvers.programs.upper_gap import upper_gap
+from lpmdp.solvers.programs.upper_solvers import Offer, by_cvxpy, by_interior_point
+from lpmdp.solvers.projection.on_span import PROJECTION_METHODS, SpanProjector
 from lpmdp.typing import Array
 
 _ACCURACY = 1e-6  # of the gap and the violation, relative to the size of the values
+_CVXPY_ENTRIES = 5000  # transitions and entries of the features
 _FARTHEST = 100  # in the units of a later round; a constraint with more slack is moved up to here
 
 
@@ -69,34 +65,6 @@ class UpperFit:
     q: Array = field(repr=False)
 
 
-def _duality_gap(problem: Problem, model: LocalModel, q: Array, prices: Array, policy: Array) -> float:
-    """How far w.q can be above the optimum, by any multipliers `prices` >= 0 and any policy.
-
-    The policy's backup lies below F, so the Lagrangian with it is affine in Q, and is below w.Q wherever Q is
-    feasible. What is left of its slope is charged over the distance at which the optimum can lie.
-    """
-    mdp, weights, preferences = model.mdp, problem.weights, model.advantage + q
-    entropy = problem.temperature * reduce_actions(mdp, np.add, entr(policy))
-    slack = q - backup(mdp, policy_values(mdp, policy, preferences) + entropy)
-    basis = problem.plain_span.joint_basis
-    jacobian = BellmanResidual(mdp, basis, problem.temperature, problem.scale).jacobian(
-        policy_average(mdp, policy, basis)
-    )
-    if basis.shape[1]:  # one Newton step on the multipliers removes most of the slope
-        step = newton_step(weights @ basis + prices @ jacobian, weighted_gram(jacobian, prices))
-        prices = prices * np.maximum(1 + jacobian @ step, 0)
-        left = sup(basis @ newton_step(weights @ basis + prices @ jacobian, weighted_gram(basis, weights)))
-    else:
-        left = 0.0
-    # Every feasible Q lies above Q*, and MacQueen's bound says how far below q that can be.
-    values = state_values(mdp, preferences, problem.temperature)
-    image = backup(mdp, values)
-    fall = values - state_values(mdp, model.advantage + image, problem.temperature)
-    reach = float(weights @ (q - image)) + mdp.discount * mdp.horizon * float(fall.max())
-    rounding = 8 * EPS * mdp.horizon * (sup(q) + problem.temperature * mdp.has_choices)
-    return max(float(prices @ slack), 0.0) + 2 * left * max(reach, 0.0) + rounding
-
-
 class _Candidate(NamedTuple):
     """A change of theta, its duality gap, and the larger of that and what its violation is worth."""
 
@@ -105,43 +73,42 @@ class _Candidate(NamedTuple):
     error: float
 
 
+def _offers(
+    problem: Problem, model: LocalModel, unit: float, method: str, may_be_infeasible: bool
+) -> Iterator[Offer]:
+    """With "auto", the method that suits the size comes first, and the other runs only if that fails."""
+    offers = {
+        "cvxpy": by_cvxpy(problem, model, unit, may_be_infeasible),
+        "newton": by_interior_point(problem, model, unit),
+    }
+    is_small = problem.mdp.successors.nnz + problem.features.size <= _CVXPY_ENTRIES
+    # The hard program has an unknown for each state, and Clarabel is better at large sparse systems.
+    is_sparse_system = not problem.temperature and problem.mdp.n_states > LARGEST_DENSE_FACTOR
+    for name in sorted(offers, reverse=not (is_small or is_sparse_system)) if method == "auto" else [method]:
+        yield from offers[name]
+
+
 def _candidates(
-    problem: Problem, model: LocalModel, unit: float, farthest: float, constant: Array | None
+    problem: Problem, model: LocalModel, unit: float, farthest: float, constant: Array | None, method: str
 ) -> Iterator[_Candidate]:
-    """The answers to the program near a reference and in the given unit, one for each solver setting."""
-    mdp, span, temperature = model.mdp, problem.plain_span, problem.temperature
-    basis = span.joint_basis if span.rank else np.zeros((mdp.n_pairs, 1))
-    stretch, floor = 1 / float(abs(basis).max() or 1.0), -farthest * unit - 50 * temperature
-    x, values = cp.Variable(basis.shape[1]), cp.Variable(mdp.n_states)
-    q = (stretch * basis) @ x
-    above_backup = q >= mdp.rewards.clip(min=floor) / unit + mdp.discount * (mdp.kernel @ values)
+    """The answers to the program near a reference and in the given unit, each with its proof."""
+    mdp, temperature = model.mdp, problem.temperature
+    floor = -farthest * unit - 50 * temperature
+    near = LocalModel(with_rewards(mdp, mdp.rewards.clip(min=floor)), model.advantage.clip(min=floor))
 
     def violation(fitted: Array) -> float:
         return float((backup(mdp, state_values(mdp, model.advantage + fitted, temperature)) - fitted).max())
 
-    # Exponential cones can fail at a low temperature, and then the hard maximum is nearly right.
-    for softness in dict.fromkeys((temperature / unit, 0.0)):
-        maximum = expressions.above_state_values(
-            mdp, values, model.advantage.clip(min=floor) / unit + q, softness
-        )
-        for status in solver.attempts(cp.Problem(cp.Minimize(problem.weights @ q), [above_backup, *maximum])):
-            if status is solver.Status.INFEASIBLE and constant is None and farthest == math.inf:
-                advice = "add a constant column to the features"
-                raise solver.InfeasibleError(f"the approximate linear program is infeasible; {advice}")
-            if not status.has_point:
-                continue
-            change = span.theta_for(unit * stretch * x.value)
-            if (
-                constant is not None
-            ):  # adding a constant makes the solver's answer exactly feasible, and tight
-                change = change + mdp.horizon * violation(problem.features @ change) * constant
-            fitted = problem.features @ change
-            prices = np.maximum(above_backup.dual_value, 0) * (mdp.rewards >= floor)
-            shares = expressions.maximum_shares(maximum) * (model.advantage >= floor)
-            shares += 1e-300 * values_and_policy(mdp, model.advantage + fitted, 0.0)[1]
-            policy = shares / reduce_actions(mdp, np.add, shares)[mdp.pair_states]
-            gap = _duality_gap(problem, model, fitted, prices, policy)
-            yield _Candidate(change, gap, max(gap, mdp.horizon * violation(fitted)))
+    for x, prices, shares in _offers(problem, near, unit, method, constant is None and farthest == math.inf):
+        change = problem.plain_span.theta_for(x)
+        if constant is not None:  # adding a constant makes the answer exactly feasible, and tight
+            change = change + mdp.horizon * violation(problem.features @ change) * constant
+        fitted = problem.features @ change
+        greedy = values_and_policy(mdp, model.advantage + fitted, 0.0)[1]
+        shares = shares * (model.advantage >= floor) + 1e-300 * greedy
+        policy = shares / reduce_actions(mdp, np.add, shares)[mdp.pair_states]
+        gap = upper_gap(problem, model, fitted, prices * (mdp.rewards >= floor), policy)
+        yield _Candidate(change, gap, max(gap, mdp.horizon * violation(fitted)))
 
 
 def _best(candidates: Iterator[_Candidate], allowed: float) -> _Candidate:
@@ -152,11 +119,11 @@ def _best(candidates: Iterator[_Candidate], allowed: float) -> _Candidate:
             return candidate
         found.append(candidate)
     if not found:
-        raise NumericalError("CVXPY gave no answer to the approximate program")
+        raise NumericalError("the approximate program got no answer from its solver; it may be infeasible")
     return min(found, key=lambda candidate: candidate.error)
 
 
-def approximate_program(problem: Problem) -> UpperFit:
+def approximate_program(problem: Problem, method: str = "auto") -> UpperFit:
     """Solve the approximate linear program: minimise w.Q over the problem's class subject to Q >= F Q.
 
     F is hard or soft, and p plays no part. If the features span the constants, the answer lies above Q*.
@@ -165,6 +132,11 @@ def approximate_program(problem: Problem) -> UpperFit:
     ----------
     problem : Problem
         The model, the features, the temperature and the norm.
+    method : str, default "auto"
+        "cvxpy" solves a conic program, and "newton" is an interior-point method that is far faster on all
+        but small problems. Both answers get the same proof. "auto" takes CVXPY up to 5,000 transitions and
+        entries of the features together, and at temperature 0 above 1,200 states. If one method fails, the
+        other runs.
 
     Returns
     -------
@@ -186,7 +158,7 @@ def approximate_program(problem: Problem) -> UpperFit:
     require("problem", problem, Problem)
     problem.refuse_constraints("the approximate linear program")
     mdp, temperature = problem.mdp, problem.temperature
-    check_program_size(mdp, 2 * problem.features.size, "the approximate linear program")
+    as_choice("method", method, PROJECTION_METHODS)
     ones = SpanProjector(problem.plain_span, 2, "newton").fit(np.ones(mdp.n_pairs))
     constant = ones.theta if sup(ones.fitted - 1) <= 1e-9 else None
     level = float(np.median(mdp.rewards)) + temperature * math.log(mdp.action_counts.max())
@@ -199,7 +171,7 @@ def approximate_program(problem: Problem) -> UpperFit:
     # smaller, or its answer is rejected, the program is solved again near that answer, in a smaller unit.
     while True:
         allowed = _ACCURACY * (mdp.horizon * scale + float(problem.weights @ np.abs(model.mdp.rewards)))
-        candidate = _best(_candidates(problem, model, unit, farthest, constant), allowed)
+        candidate = _best(_candidates(problem, model, unit, farthest, constant, method), allowed)
         theta, farthest = (theta + candidate.change).taken_as_exact(), _FARTHEST
         model = local_model(mdp, problem.precise_q(theta))
         finer = max(1e-4 * scale, sup(best_rewards(model.mdp)), resolution, temperature)
@@ -211,7 +183,7 @@ def approximate_program(problem: Problem) -> UpperFit:
             unit = max(unit / 30, temperature)
         else:
             reached = f"its best answer is feasible and optimal to {candidate.error:.2g} only"
-            raise NumericalError(f"CVXPY could not solve the approximate program: {reached}")
+            raise NumericalError(f"the approximate program could not be solved: {reached}")
     q = problem.precise_q(theta.high)
     violation = max(float(precise_residual(mdp, q, temperature).high.max()), 0.0)
     # The program saw the features through a basis, which is only as good as they are conditioned.

@@ -124,6 +124,10 @@ class BellmanResidual:
         jacobian -= _rows_like(means, self.basis, rows)
         return jacobian
 
+    def deviations(self, means: Matrix, rows: Rows = ALL) -> Matrix:
+        """Rows of the basis, less the means of their states."""
+        return _rows_like(means, self.basis, rows) - take_rows(means, self.mdp.pair_states[rows])
+
     def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, bending: Bending) -> Matrix:
         means = self.means(point.state.policy)
         bend = bend * self.scale[rows] ** 2
@@ -146,11 +150,7 @@ class BellmanResidual:
             by_state = reduce_actions(self.mdp, np.add, weights)
             return weighted_gram(self.basis, weights) - weighted_gram(means, by_state)
         return sum(
-            weighted_gram(
-                _rows_like(means, self.basis, rows[part])
-                - take_rows(means, self.mdp.pair_states[rows[part]]),
-                weights[rows[part]],
-            )
+            weighted_gram(self.deviations(means, rows[part]), weights[rows[part]])
             for part in row_chunks(means, len(rows))
         )
 

@@ -57,16 +57,16 @@ def _on_many_features(task: Task, starts: Iterator[Array], count: int) -> Run:
     runs, function, found = _multistart(task), task.coordinates.function, list[Run]()
     first = next(starts)
     if suits_interior_point(function, runs.p, first):
-        others = random_points(function, task.rng)
-        for x in itertools.islice(itertools.chain([first], others), min(count, 3)):
-            found.append(run := central_run(runs, x, task.max_iterations))
-            is_cold = function.temperature * function.scale.max() < _LOW_TEMPERATURE * run.point.largest
-            is_apart = abs(run.point.value - found[0].point.value) > 1e-6 * run.point.value
-            if not run.converged or (count > 1 and is_apart) or (is_cold and has_local_minima(function)):
+        others = itertools.chain([first], random_points(function, task.rng))
+        for x in itertools.islice(others, min(count, 3)):
+            found.append(central_run(runs, x, task.max_iterations))
+            if not found[-1].converged:
                 break
-        else:
-            if (task.starts or 1) == 1:
-                return best_among(function, found)
+        best, worst = best_among(function, found), max(run.point.value for run in found)
+        is_warm = function.temperature * function.scale.max() >= _LOW_TEMPERATURE * best.point.largest
+        agree = found[-1].converged and worst <= best.point.value * (1 + 1e-6)
+        if agree and (is_warm or not has_local_minima(function)) and (task.starts or 1) == 1:
+            return best
     return best_among(function, [runs.winner_of(itertools.chain([first], starts)), *found])
 
 
