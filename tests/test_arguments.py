@@ -10,6 +10,7 @@ import lpmdp
 from lpmdp import InputError, NumericalError, bellman, bounds, examples, features, guarantees, sampling
 from lpmdp import solvers as s
 from lpmdp import validation as v
+from lpmdp.solvers.descent.newton_system import newton_step
 
 MODEL = examples.six_state(0.5)
 PROBLEM = lpmdp.Problem(MODEL, features.gaussian(MODEL, 2, constant=True), p=4)
@@ -140,7 +141,8 @@ def test_replace_remembers_an_automatic_p():
 @pytest.mark.parametrize(
     ("routine", "call"),
     [
-        ("numpy.linalg.eigh", lambda: s.minimize_residual(examples.showcase(80, temperature=0.01))),
+        ("numpy.linalg.eigh", lambda: newton_step(np.ones(2), np.diag([1.0, -1.0]))),
+        ("numpy.linalg.solve", lambda: s.minimize_residual(examples.showcase(80))),
         ("scipy.linalg.qr", lambda: s.project([1, 2], [[1, 1], [1, 1]], 2)),
         ("scipy.linalg.eigh", lambda: features.laplacian(MODEL, 2)),
         ("numpy.linalg.solve", lambda: s.minimize_sampled_loss(DATA, 0.5)),

@@ -12,6 +12,7 @@ from lpmdp._bellman.precise_backups import maximum_rounding, precise_backup
 from lpmdp._bellman.scales import is_coarse, reward_resolution
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp._numerics.twofold import Twofold
+from lpmdp._progress import report
 from lpmdp.mdp import MDP, with_rewards
 from lpmdp.typing import Array, Matrix
 
@@ -70,6 +71,7 @@ def _iterate(mdp: MDP, operator: Operator, tol: float) -> FixedPoint:
         noise = backup_rounding(mdp, spread, size, operator.temperature)
         floor = horizon * (noise + mdp.discount * mdp.row_defect * (abs(shift) + size)) + 4 * EPS * abs(shift)
         error_bound = ahead * span / 2 + floor
+        report("the values are within %.1e", error_bound)
         at_rounding = ahead * span / 2 <= floor
         stalled = stalled + 1 if best_span <= span <= 1e3 * noise else 0
         best_span, first_span = min(best_span, span), first_span or span

@@ -8,6 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from lpmdp._progress import report
 from lpmdp.errors import InputError
 
 # Clarabel's default steps are too long for power and exponential cones.
@@ -47,6 +48,7 @@ _STATUSES = {
 
 def run(program: Any, **settings: Any) -> Status:
     """Solve with Clarabel, from nothing and with these settings alone."""
+    report("CVXPY is solving a program")
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:

@@ -41,10 +41,6 @@ class Ceiling(Protocol):
 
     signs: ClassVar[Array]
 
-    @property
-    def rounding(self) -> float:
-        """The width over which the residual's kinks are rounded, in gaps."""
-
     def start(self, residual: Array) -> tuple[Array | float, Array]:
         """A level that clears the residual, and multipliers."""
 
@@ -67,7 +63,6 @@ class LargeNorm:
 
     p: float
     signs: ClassVar[Array] = _BOTH_SIGNS
-    rounding: ClassVar[float] = 2.5  # rounder kinks would merge basins, and hide them from different starts
 
     def _shape(self, multipliers: Array) -> Array | float:
         return np.exp(np.log(multipliers) / (self.p - 1)) if self.p < np.inf else 1.0
@@ -101,7 +96,6 @@ class OneNorm:
     """The 1-norm. Each row has a level of its own, and two multipliers that sum to 1."""
 
     signs: ClassVar[Array] = _BOTH_SIGNS
-    rounding: ClassVar[float] = 2.5
 
     def start(self, residual: Array) -> tuple[Array, Array]:
         sizes = np.abs(residual)
@@ -132,7 +126,7 @@ class LinearCost:
 
     cost: Array
     total: float
-    rounding: float = 0.0  # 0 is for a linear r
+    is_linear: bool
     signs: ClassVar[Array] = np.ones((1, 1))
 
     def start(self, residual: Array) -> tuple[float, Array]:
@@ -148,7 +142,7 @@ class LinearCost:
         def move(aim: Array) -> Move:
             x = -system.solve(self.cost + system.pull_back(aim[0]))
             residual = system.push_forward(x)
-            if not self.rounding:  # what rounding leaves of the balance would build up, and spoil the proof
+            if self.is_linear:  # what rounding leaves of the balance would build up, and spoil the proof
                 more = -system.solve(self.cost + system.pull_back(aim[0] + stiffness[0] * residual))
                 x, residual = x + more, residual + system.push_forward(more)
             return Move(x, residual, 0.0, 0.0)

@@ -1,4 +1,4 @@
-"""A primal-dual interior-point method with Mehrotra's corrector, for projections, residuals and programs.
+"""Mehrotra's primal-dual interior-point method, for projections, residuals and programs alike.
 
 Newton's method needs about one step for each row that comes to count, and so hundreds where there are
 hundreds of unknowns. This needs a few dozen, however many unknowns there are.
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lpmdp._numerics.matrices import ALL, sup
+from lpmdp._progress import report
 from lpmdp.solvers.descent.ceilings import Ceiling, Move, Mover, System
 from lpmdp.solvers.descent.newton_system import Solve, cholesky_solver
 from lpmdp.solvers.descent.smooth_norm import Bending, Point, Residual
@@ -18,8 +19,16 @@ from lpmdp.typing import Array
 
 _MOST_STEPS = 150
 _TO_BOUNDARY = 0.995
-_LEAST_CENTRING = 0.2  # for a curved residual, which cannot follow a faster fall of the gap
+_MOST_CORRECTORS, _LONG_ENOUGH = 2, 0.6
+_FAINTEST = 1e-12  # every direction must be centred, even one that only such faint rows decide
 _EXACT_FROM = 1e-3  # the relative gap from which negative curvature is worth a try
+
+
+class Pace(NamedTuple):
+    """For a curved residual: over how many gaps kinks are rounded, and the least share of the gap kept."""
+
+    rounding: float = 2.5
+    least_centring: float = 0.2
 
 
 class Iterate(NamedTuple):
@@ -56,7 +65,7 @@ def _point(function: Residual, x: Array) -> Point:
 
 def _factorised(function: Residual, point: Point, dual: Array, bend: Array, is_near: bool) -> Solve | None:
     for bending in (Bending.EXACT, Bending.CONVEX)[function.is_linear or not is_near :]:
-        hessian = function.hessian(point, ALL, dual, bend, bending)
+        hessian = function.hessian(point, ALL, dual, bend, bending, _FAINTEST)
         diagonal = np.abs(hessian.diagonal())
         for shift in (0.0, 1e-15, 1e-13, 1e-10, 1e-7) if bending is Bending.CONVEX else (1e-14,):
             if solve := cholesky_solver(hessian, shift * diagonal + 1e-6 * shift * diagonal.max()):
@@ -67,14 +76,14 @@ def _factorised(function: Residual, point: Point, dual: Array, bend: Array, is_n
 class _Path:
     """The variables of the method, and one step of it."""
 
-    def __init__(self, function: Residual, ceiling: Ceiling, x: Array) -> None:
+    def __init__(self, function: Residual, ceiling: Ceiling, x: Array, pace: Pace) -> None:
         self.function, self.ceiling, self.rounded, self.point = (
             function,
             ceiling,
             function,
             _point(function, x),
         )
-        self.last_length = 1.0
+        self.pace, self.last_length = pace, 1.0
         self.level, self.multipliers = ceiling.start(self.point.residual)
         room = ceiling.heights(self.level, self.multipliers)[0] - ceiling.signs * self.point.residual
         self.slacks = room if room.min() > 0 else np.abs(room) + np.abs(room).mean()
@@ -84,7 +93,7 @@ class _Path:
         signs, multipliers = self.ceiling.signs, self.multipliers
         self.products, self.total = self.slacks * multipliers, float(multipliers.sum())
         self.complementarity = float(self.products.sum())
-        rounded = self.function.softened(self.ceiling.rounding * self.complementarity / self.total)
+        rounded = self.function.softened(self.pace.rounding * self.complementarity / self.total)
         if rounded is not self.rounded:
             self.rounded, self.point = rounded, _point(rounded, self.point.x)
         heights, rise = self.ceiling.heights(self.level, multipliers)
@@ -105,9 +114,25 @@ class _Path:
     def _corrected(self, mover: Mover) -> _Step:
         _, slacks, multipliers, primal, dual = self._towards(mover, -self.products)
         left = np.vdot(self.slacks + primal * slacks, self.multipliers + dual * multipliers)
-        least = 0.0 if self.function.is_linear else max(_LEAST_CENTRING, 1 - self.last_length)
+        least = 0.0 if self.function.is_linear else max(self.pace.least_centring, 1 - self.last_length)
         centre = min(max((left / self.complementarity) ** 3, least), 1.0) * self.complementarity / slacks.size
-        return self._towards(mover, centre - self.products - primal * dual * slacks * multipliers)
+        trust = 1.0 if self.function.is_linear else min(primal, dual)
+        return self._lengthened(mover, centre - self.products - trust * slacks * multipliers, centre)
+
+    def _lengthened(self, mover: Mover, wanted: Array, centre: float) -> _Step:
+        """Gondzio's correctors: pull in the products that would stray furthest on a longer step."""
+        step = self._towards(mover, wanted)
+        for _ in range(_MOST_CORRECTORS):
+            if min(lengths := (step.primal_length, step.dual_length)) > _LONG_ENOUGH:
+                break
+            primal, dual = (min(1.0, 1.5 * length + 0.2) for length in lengths)
+            products = (self.slacks + primal * step.slacks) * (self.multipliers + dual * step.multipliers)
+            wanted = wanted + np.maximum(products.clip(centre / 10, 10 * centre) - products, -10 * centre)
+            longer = self._towards(mover, wanted)
+            if not longer.primal_length + longer.dual_length > 1.02 * sum(lengths):
+                break
+            step = longer
+        return step
 
     def advance(self, solve: Solve) -> None:
         function, point = self.rounded, self.point
@@ -130,18 +155,23 @@ class _Path:
 
 
 def central_path(
-    function: Residual, ceiling: Ceiling, x: Array, solver_for: Callable[[Array], Solve | None] | None = None
+    function: Residual,
+    ceiling: Ceiling,
+    x: Array,
+    solver_for: Callable[[Array], Solve | None] | None = None,
+    pace: Pace | None = None,
 ) -> Iterator[Iterate]:
     """The iterates from a start whose residual is not 0, until the caller has enough or they break down.
 
     `solver_for` takes the rows' weights in the Hessian of a linear function, and replaces its factorisation.
     """
-    path, solve, bend = _Path(function, ceiling, x), None, 0 * x
-    for _ in range(_MOST_STEPS):
+    path, solve, bend = _Path(function, ceiling, x, pace or Pace()), None, 0 * x
+    for number in range(1, _MOST_STEPS + 1):
         with np.errstate(all="ignore"):
             gap = path.measure()
         if not 0 < gap < np.inf:
             return
+        report("interior-point step %d, with a gap of %.1e", number, gap)
         yield Iterate(path.point, path.rounded, path.dual, gap, bend, solve)
         with np.errstate(all="ignore"):
             bend, is_near = ceiling.bend(path.stiffness), gap < _EXACT_FROM * path.point.largest

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from scipy.linalg import blas
 
 from lpmdp._numerics.matrices import EPS
+from lpmdp._progress import report
 from lpmdp.solvers.descent.curvature import Curvature
 from lpmdp.solvers.descent.line_search import line_search
 from lpmdp.solvers.descent.smooth_norm import Bending, Norm, Point, Recorder, Residual
@@ -119,7 +120,8 @@ def descend(
     Returns the last point, and whether that happened.
     """
     progress = _Progress(function, norm, point, tolerance)
-    for _ in range(min(steps, _FINAL_STEPS if tolerance <= FINAL else _STAGE_STEPS)):
+    for number in range(1, min(steps, _FINAL_STEPS if tolerance <= FINAL else _STAGE_STEPS) + 1):
+        report("Newton step %d at p = %g, with the norm at %.7g", number, norm.p, progress.point.value)
         if progress.point.value in (0, math.inf):
             return progress.point, progress.point.value == 0
         proposal = progress.propose()

@@ -1,7 +1,6 @@
 """Solve the linear system of a Newton step, dense or sparse, for any symmetric Hessian."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +12,7 @@ from lpmdp.typing import Array, Indices, Matrix
 
 LARGEST_DENSE_HESSIAN = 400  # unknowns; up to here the eigenvalues of an indefinite Hessian are affordable
 LARGEST_DENSE_FACTOR = 1200  # unknowns; up to here a dense factorisation beats an iterative or sparse one
+_DENSE_AFTER_ALL = 3000  # unknowns; a matrix that is not banded fills in, and sparse LU is then slower
 _BANDED_FROM = 200  # unknowns
 _MOST_BANDED_WORK = 5000  # terms of a banded factorisation for each entry of the matrix
 Solve = Callable[[Array], Array]
@@ -79,20 +79,26 @@ def _banded_solver(band: Array, order: Indices, shift: Array | float) -> Solve |
 
 
 def _sparse_solver(matrix: Matrix) -> Solve:
-    """Conjugate gradients where they converge fast, and sparse LU, which then fills in little, elsewhere."""
+    """Conjugate gradients where they converge fast, and a factorisation elsewhere."""
     from scipy.sparse.linalg import cg, splu
 
-    jacobi, factors = sparse.diags_array(1 / matrix.diagonal()), list[Any]()
+    jacobi, solvers = sparse.diags_array(1 / matrix.diagonal()), list[Solve]()
+
+    def by_lu() -> Solve:
+        options = {"SymmetricMode": True}
+        solve: Solve = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options=options).solve
+        return solve
 
     @library_failures("a Newton step")
     def solve(right: Array) -> Array:
-        if not factors:
+        if not solvers:
             with np.errstate(all="ignore"):
                 answer, unfinished = cg(matrix, right, rtol=1e-10, maxiter=500, M=jacobi)
             if not unfinished or (len(right) > 20_000 and np.isfinite(answer).all()):
                 return np.asarray(answer)
-            options = {"SymmetricMode": True}
-            factors.append(splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options=options))
-        return np.asarray(factors[0].solve(right))
+            solvers.append(
+                (len(right) <= _DENSE_AFTER_ALL and cholesky_solver(matrix.toarray(), 0.0)) or by_lu()
+            )
+        return solvers[0](right)
 
     return solve

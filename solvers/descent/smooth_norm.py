@@ -50,8 +50,13 @@ class Residual(Protocol):
     def push_forward(self, point: Point, step: Array) -> Array:
         """J step."""
 
-    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, bending: Bending) -> Matrix:
-        """J' diag(bend) J on some rows, plus the residual's own curvature along `slope`."""
+    def hessian(
+        self, point: Point, rows: Rows, slope: Array, bend: Array, bending: Bending, faintest: float = ...
+    ) -> Matrix:
+        """J' diag(bend) J on some rows, plus the residual's own curvature along `slope`.
+
+        That curvature leaves out the rows that weigh less than the share `faintest` of the heaviest.
+        """
 
     def noise(self, point: Point) -> float:
         """The rounding error of the residual's norm."""

@@ -15,6 +15,7 @@ from lpmdp._arguments.checks import as_count, as_discount
 from lpmdp._bellman.backups import backup
 from lpmdp._bellman.scales import largest_step
 from lpmdp._numerics.matrices import sup
+from lpmdp._progress import report
 from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.sampling.samples import Counts, Data, as_counts, require_same_pairs
 from lpmdp.solvers.learning.model_based import estimate_mdp
@@ -107,7 +108,8 @@ def fitted_q_iteration(
     size, history = sup(values), list[float]()
     if callback:
         callback(q)
-    for _, counts in zip(range(iterations), chain([first], batches), strict=False):
+    for number, counts in zip(range(1, iterations + 1), chain([first], batches), strict=False):
+        report("round %d of %d", number, iterations)
         if counts is not current:
             require_same_pairs(space, counts.space, "the transitions of all rounds")
             model, fit = estimate_mdp(counts, discount, unvisited=unvisited), functions.prepare(counts.visits)

@@ -25,13 +25,13 @@ from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import ConvergenceWarning, NumericalError
 from lpmdp.mdp import with_rewards
 from lpmdp.problem import Problem
-from lpmdp.solvers.descent.newton_system import LARGEST_DENSE_FACTOR
 from lpmdp.solvers.programs.upper_gap import upper_gap
 from lpmdp.solvers.programs.upper_solvers import Offer, by_cvxpy, by_interior_point
 from lpmdp.solvers.projection.on_span import PROJECTION_METHODS, SpanProjector
 from lpmdp.typing import Array
 
 _ACCURACY = 1e-6  # of the gap and the violation, relative to the size of the values
+_MOST_DENSE_STATES = 2500
 _CVXPY_ENTRIES = 5000  # transitions and entries of the features
 _FARTHEST = 100  # in the units of a later round; a constraint with more slack is moved up to here
 
@@ -83,7 +83,7 @@ def _offers(
     }
     is_small = problem.mdp.successors.nnz + problem.features.size <= _CVXPY_ENTRIES
     # The hard program has an unknown for each state, and Clarabel is better at large sparse systems.
-    is_sparse_system = not problem.temperature and problem.mdp.n_states > LARGEST_DENSE_FACTOR
+    is_sparse_system = not problem.temperature and problem.mdp.n_states > _MOST_DENSE_STATES
     for name in sorted(offers, reverse=not (is_small or is_sparse_system)) if method == "auto" else [method]:
         yield from offers[name]
 
@@ -135,7 +135,7 @@ def approximate_program(problem: Problem, method: str = "auto") -> UpperFit:
     method : str, default "auto"
         "cvxpy" solves a conic program, and "newton" is an interior-point method that is far faster on all
         but small problems. Both answers get the same proof. "auto" takes CVXPY up to 5,000 transitions and
-        entries of the features together, and at temperature 0 above 1,200 states. If one method fails, the
+        entries of the features together, and at temperature 0 above 2,500 states. If one method fails, the
         other runs.
 
     Returns

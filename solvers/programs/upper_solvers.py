@@ -12,7 +12,7 @@ from lpmdp._numerics.matrices import fastest_form, sup
 from lpmdp.problem import Problem
 from lpmdp.solvers.conic.size import check_program_size
 from lpmdp.solvers.descent.ceilings import LinearCost
-from lpmdp.solvers.descent.interior import Iterate, central_path
+from lpmdp.solvers.descent.interior import Iterate, Pace, central_path
 from lpmdp.solvers.descent.smooth_norm import Residual
 from lpmdp.solvers.projection.coupled import LinearResidual
 from lpmdp.solvers.residual.objective import BellmanResidual
@@ -20,21 +20,23 @@ from lpmdp.typing import Array, Matrix
 
 _GAP, _USEFUL_GAP = 1e-9, 1e-4  # in the program's unit
 _MOST_OFFERS = 4
-_ROUNDINGS = (25.0, 400.0)  # a path that sticks at a kink is tried again with rounder ones
+_PACES = (Pace(25, 0.1), Pace(100, 0.7))  # a path that sticks at a kink is followed again, slowly
 
 
 class Offer(NamedTuple):
-    """Coordinates in the span's basis, the multipliers of Q >= F Q, and weights by pair that give a policy."""
+    """Coordinates in the span's basis, the multipliers of Q >= F Q, and a policy up to its scale."""
 
     x: Array
     prices: Array
     shares: Array
 
 
-def _late_iterates(function: Residual, cost: LinearCost, start: Array, unit: float) -> Iterator[Iterate]:
+def _late_iterates(
+    function: Residual, cost: LinearCost, start: Array, unit: float, pace: Pace | None = None
+) -> Iterator[Iterate]:
     """The last points of the central path, or the best one if it does not get that far."""
     best, best_gap, offers = None, _USEFUL_GAP * unit, 0
-    for iterate in central_path(function, cost, start):
+    for iterate in central_path(function, cost, start, pace=pace):
         if iterate.gap < best_gap:
             best, best_gap = iterate, iterate.gap
         if iterate.gap <= _GAP * unit:
@@ -64,14 +66,13 @@ def by_interior_point(problem: Problem, model: LocalModel, unit: float) -> Itera
     height = mdp.horizon * (residual.max() + (margin := sup(residual) + unit))
     start = height * span.coordinates_of(ones)
     if problem.temperature or not mdp.has_choices:
-        for rounding in _ROUNDINGS:
-            for point, _, prices, *_ in _late_iterates(
-                function, LinearCost(cost, mdp.horizon, rounding), start, unit
-            ):
+        goal = LinearCost(cost, mdp.horizon, is_linear=False)
+        for pace in _PACES:
+            for point, _, prices, *_ in _late_iterates(function, goal, start, unit, pace):
                 yield Offer(point.x, prices, point.state.policy)
         return
     check_program_size(mdp, 2 * problem.features.size, "the approximate linear program")
-    goal = LinearCost(np.concatenate([cost, np.zeros(mdp.n_states)]), 2 * mdp.horizon)
+    goal = LinearCost(np.concatenate([cost, np.zeros(mdp.n_states)]), 2 * mdp.horizon, is_linear=True)
     start = np.concatenate([start, np.full(mdp.n_states, height + margin / 2)])
     for point, _, prices, *_ in _late_iterates(_with_state_values(model, basis), goal, start, unit):
         yield Offer(point.x[:width], *np.split(prices, 2))

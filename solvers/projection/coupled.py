@@ -54,7 +54,9 @@ class LinearResidual:
     def push_forward(self, point: Point, step: Array) -> Array:
         return np.asarray(self.basis @ step)
 
-    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, bending: Bending) -> Matrix:
+    def hessian(
+        self, point: Point, rows: Rows, slope: Array, bend: Array, bending: Bending, faintest: float = 0.0
+    ) -> Matrix:
         self.last_hessian = weighted_gram(self.basis, bend, rows)
         return self.last_hessian
 

@@ -16,6 +16,7 @@ from lpmdp._bellman.scales import is_coarse
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp._numerics.norms import norm
 from lpmdp._numerics.twofold import Twofold
+from lpmdp._progress import report
 from lpmdp.errors import InputError, NumericalError
 from lpmdp.problem import Problem
 from lpmdp.solvers.planning.optimum import solve
@@ -188,6 +189,7 @@ def projected_value_iteration(
             projection = SpanProjector(problem.span, problem.p, "cvxpy").fit(target)
         steps.append(norm(problem.scale * (projection.fitted - q), problem.p))
         residuals.append(norm(problem.scale * (target - q), problem.p))
+        report("step %d of projected value iteration, of length %.3g", number, steps[-1])
         theta = reference.high + (reference.low + projection.theta)
         if number * len(theta) <= _KEPT_ENTRIES:
             thetas.append(theta)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lpmdp._numerics.norms import norm
+from lpmdp._progress import report
 from lpmdp.solvers.descent.continuation import Descent, Stage, Stop, follow, stages, stages_from
 from lpmdp.solvers.descent.newton import FINAL
 from lpmdp.solvers.descent.smooth_norm import Norm, Point, Recorder
@@ -43,6 +44,7 @@ class Multistart:
     def _recorder(self, history: list[float]) -> Recorder:
         def record(point: Point) -> None:
             history.append(point.value if point.p == self.p else norm(point.residual, self.p))
+            report("step %d from this start, with a residual of %.7g", len(history), history[-1])
             if self.watch:
                 self.watch(point.x)
 
@@ -87,7 +89,7 @@ class Multistart:
         return best_among(self.function, map(self.along, starts, _paths(self.p)))
 
     def winner_of(self, starts: Iterable[Array]) -> Run:
-        """Run every start roughly, and only the best to the end. With many features the end costs most."""
+        """Run every start roughly, and only the best to the end, which costs the most."""
         width = max(1 / self.p, _HEAT_WIDTH) if self.p >= 2 else _HEAT_WIDTH
         paths = ([stage for stage in path if stage.width >= width] for path in _paths(self.p))
         heat = best_among(self.function, map(partial(self.along, final=_HEAT), starts, paths))

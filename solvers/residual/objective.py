@@ -128,7 +128,9 @@ class BellmanResidual:
         """Rows of the basis, less the means of their states."""
         return _rows_like(means, self.basis, rows) - take_rows(means, self.mdp.pair_states[rows])
 
-    def hessian(self, point: Point, rows: Rows, slope: Array, bend: Array, bending: Bending) -> Matrix:
+    def hessian(
+        self, point: Point, rows: Rows, slope: Array, bend: Array, bending: Bending, faintest: float = 1e-4
+    ) -> Matrix:
         means = self.means(point.state.policy)
         bend = bend * self.scale[rows] ** 2
         hessian = sum(
@@ -140,12 +142,14 @@ class BellmanResidual:
             # The sparse solvers need a positive definite matrix.
             if bending is Bending.CONVEX or (is_sparse(hessian) and len(point.x) > LARGEST_DENSE_HESSIAN):
                 weights = np.maximum(weights, 0.0)
-            hessian = hessian + self._curvature(means, weights, point.state.policy) / self.temperature
+            hessian = (
+                hessian + self._curvature(means, weights, point.state.policy, faintest) / self.temperature
+            )
         return hessian
 
-    def _curvature(self, means: Matrix, weights: Array, policy: Array) -> Matrix:
+    def _curvature(self, means: Matrix, weights: Array, policy: Array, faintest: float) -> Matrix:
         """The Hessian of V_Q is the policy's covariance of the basis, over the temperature."""
-        rows = ((np.abs(weights) > 1e-4 * sup(weights)) & (policy < 1)).nonzero()[0]
+        rows = ((np.abs(weights) > faintest * sup(weights)) & (policy < 1)).nonzero()[0]
         if 2 * len(rows) > len(weights):  # the policy is mixed, so moments do not cancel
             by_state = reduce_actions(self.mdp, np.add, weights)
             return weighted_gram(self.basis, weights) - weighted_gram(means, by_state)

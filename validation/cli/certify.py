@@ -49,7 +49,7 @@ def certify(
         list[str] | None,
         _solver_option(
             help="One or more of gradient, lbfgs, newton, cvxpy, global and your own functions. "
-            "By default the first three up to 5,000 pairs, and newton alone beyond."
+            "By default the first three up to 5,000 pairs and about 50 features, and newton alone beyond."
         ),
     ] = None,
     theta: Annotated[

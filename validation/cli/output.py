@@ -2,6 +2,7 @@
 
 import errno
 import json
+import logging
 import os
 import sys
 import time
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import typer
 
+from lpmdp._progress import LOGGER
 from lpmdp.errors import InputError
 from lpmdp.validation.output.strict_json import plain
 
@@ -77,20 +79,49 @@ def _log_rarely() -> Callable[[str], None]:
 
 
 @contextmanager
-def working(description: str) -> Iterator[Callable[[str], None]]:
-    """Show a spinner with the time spent. Yields a function that changes its text."""
+def _status_line() -> Iterator[Callable[[str], None]]:
+    """A spinner with the time spent, or rare lines where there is no terminal."""
     if not sys.stderr.isatty():
-        with redirect_stdout(sys.stderr):  # what a user's function prints must not end up in the result
-            yield _log_rarely()
+        yield _log_rarely()
         return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(description)
-        with redirect_stdout(sys.stderr):
-            yield lambda text: bar.update(task, description=text)
+        task = bar.add_task("")
+        yield lambda text: bar.update(task, description=text)
+
+
+class _Status(logging.Handler):
+    """What a command is doing, followed by what the library last reported of it."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__()
+        self.show, self.task = show, ""
+
+    def say(self, task: str) -> None:
+        self.task = task
+        self.show(task)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.show(f"{self.task}: {record.getMessage()}")
+
+
+@contextmanager
+def working(description: str) -> Iterator[Callable[[str], None]]:
+    """Show the progress of some work. Yields a function that changes its description."""
+    # What a user's function prints must not end up in the result.
+    with _status_line() as show, redirect_stdout(sys.stderr):
+        (status := _Status(show)).say(description)
+        LOGGER.addHandler(status)
+        level = LOGGER.level
+        LOGGER.setLevel(logging.INFO)
+        try:
+            yield status.say
+        finally:
+            LOGGER.removeHandler(status)
+            LOGGER.setLevel(level)
 
 
 @contextmanager

@@ -63,13 +63,10 @@ def pvi(
     interrupted = threading.Event()  # Ctrl-C ends the run after the present step, and the result is shown
     previous = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
     try:
-        with output.working("iterating") as say:
-
-            def watch(step: int, _: object) -> bool:
-                say(f"step {step:,}")
-                return interrupted.is_set()
-
-            run = solvers.projected_value_iteration(problem, start, max_iterations, method, callback=watch)
+        with output.working("iterating"):
+            run = solvers.projected_value_iteration(
+                problem, start, max_iterations, method, callback=lambda *_: interrupted.is_set()
+            )
     finally:
         signal.signal(signal.SIGINT, previous)
     history, error = (

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.optimize import linprog
 
-from lpmdp import MDP, NumericalError, Problem, examples, weighted_norm
+from lpmdp import MDP, NumericalError, Problem, examples, features, weighted_norm
+from lpmdp._numerics.matrices import dense
 from lpmdp.bellman import bellman_operator
 from lpmdp.solvers import (
     InfeasibleError,
@@ -18,6 +20,7 @@ from lpmdp.solvers import (
     solve,
 )
 from lpmdp.solvers.conic import solver
+from lpmdp.solvers.programs import exact, upper_solvers
 from tests.random_problems import random_problem, with_constant
 
 
@@ -51,12 +54,55 @@ def test_approximate_program_agrees_with_highs():
     assert fit.objective - fit.gap <= best <= fit.objective + 1e-12 and fit.gap < 1e-7
 
 
-@pytest.mark.parametrize("program", [approximate_program, lambda problem: exact_program(problem.mdp, 1)])
+@pytest.mark.parametrize(
+    "program",
+    [lambda problem: approximate_program(problem, "cvxpy"), lambda problem: exact_program(problem.mdp, 1)],
+)
 def test_a_solver_that_stops_early_is_not_believed(monkeypatch, program):
     run = solver.run
     monkeypatch.setattr(solver, "run", lambda stated, **_: run(stated, max_iter=2))
-    with pytest.raises(NumericalError, match="could not solve"):
+    with pytest.raises(NumericalError, match=r"could not (be )?solve"):
         program(with_constant(24))
+
+
+@given(st.integers(0, 999), st.sampled_from([0, 0.01, 1]))
+def test_both_methods_of_the_approximate_program_agree(seed, temperature):
+    given = random_problem(seed)
+    problem = given.replace(
+        features=np.c_[np.ones(given.mdp.n_pairs), dense(given.features)], temperature=temperature
+    )
+    fast, conic = (approximate_program(problem, method) for method in ("newton", "cvxpy"))
+    assert abs(fast.objective - conic.objective) <= fast.gap + conic.gap + 1e-9
+
+
+def test_the_approximate_program_on_many_tiles_against_highs():
+    car = examples.mountain_car(14)
+    matrix, own = features.tiles(car, 3), sparse.eye_array(car.n_states, format="csr")[car.pair_states]
+    rows = sparse.block_array([[-matrix, car.discount * car.successors], [matrix, -own]])
+    cost, limits = np.r_[matrix.mean(axis=0), np.zeros(car.n_states)], np.r_[-car.rewards, 0 * car.rewards]
+    expected = linprog(cost, rows, limits, bounds=(None, None)).fun
+    hard, soft = (approximate_program(Problem(car, matrix, t), "newton") for t in (0, 0.01))
+    assert hard.objective == pytest.approx(expected, abs=1e-5)
+    assert expected < soft.objective < expected + 0.01 * math.log(3) * car.horizon
+
+
+def test_an_interior_point_that_stops_early_is_not_believed(monkeypatch):
+    monkeypatch.setattr(upper_solvers, "_GAP", 0.1)
+    problem = Problem(mdp := examples.garnet(300), features.gaussian(mdp, 5, constant=True))
+    monkeypatch.setattr(upper_solvers, "_MOST_OFFERS", 1)
+    with pytest.raises(NumericalError, match="could not be solved"):
+        approximate_program(problem, "newton")
+    assert approximate_program(problem).objective == approximate_program(problem, "cvxpy").objective
+
+
+@pytest.mark.parametrize("temperature", [0, 0.1])
+def test_the_exact_program_is_not_misled_by_a_wrong_choice_of_pairs(temperature, monkeypatch):
+    mdp = examples.inventory(40, 10)
+    expected = solve(mdp, temperature).v
+    assert exact_program(mdp, temperature).v == pytest.approx(expected, abs=1e-3)
+    monkeypatch.setattr(exact, "_likely_pairs", lambda mdp, _: mdp.first_pairs[:-1])
+    found = exact_program(mdp, temperature)
+    assert np.abs(found.v - expected).max() <= found.error_bound < 0.1
 
 
 def test_approximate_program_may_be_infeasible():

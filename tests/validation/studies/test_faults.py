@@ -272,7 +272,16 @@ def test_an_absurd_integer_in_a_study(lpmdp, line):
 def test_a_method_that_is_too_large_is_a_row(lpmdp, monkeypatch):
     monkeypatch.setattr(limits, "memory_size", lambda: 2e8)
     result = lpmdp(
-        "compare", "garnet:5000,2,5", "--features", "gaussian:2,constant", "--p", 2, "--max-iterations", 3
+        "compare",
+        "garnet:5000,2,5",
+        "--features",
+        "gaussian:2,constant",
+        "--p",
+        2,
+        "--max-iterations",
+        3,
+        "--temperature",
+        0,
     )
     assert result.status == 0 and "approximate LP too large" in " ".join(result.out.split())
 
