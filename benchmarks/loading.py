@@ -46,7 +46,9 @@ def _log_rows(folder: Path) -> Iterator[Row]:
     ]:
         baseline = best_time(partial(lambda read, source: _plain_log(read(source)), read, source))[0]
         ours = best_time(partial(load_transitions, source))[0]
-        yield Row(f"load a log of {len(frame):,} steps from {form}", "pandas and factorize", ours, baseline)
+        yield Row(
+            f"load a log of {len(frame):,} steps from {form}", ours, "pandas and factorize", baseline, 1
+        )
 
 
 def rows() -> Iterator[Row]:
@@ -57,6 +59,6 @@ def rows() -> Iterator[Row]:
         ours, loaded = best_time(lambda: load(path, mdp.discount), budget=5)
     error = max(abs(loaded.successors - mdp.successors).max(), np.abs(loaded.rewards - mdp.rewards).max())
     job = f"load a table of {mdp.successors.nnz:,} transitions"
-    yield Row(job, "pandas.read_csv", ours, baseline, target=0.5, accuracy=f"largest error {error:.0e}")
+    yield Row(job, ours, "pandas.read_csv", baseline, 1, f"largest error {error:.0e}")
     with TemporaryDirectory() as folder:
         yield from _log_rows(Path(folder))

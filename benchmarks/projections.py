@@ -1,59 +1,48 @@
-"""Both projection methods against plain `cp.pnorm`."""
+"""A projection with its proof, against the fastest script that reaches the same distance."""
 
 import math
 from functools import partial
 
-import numpy as np
-
-from benchmarks.baselines import plain_projection, scaled_norm
-from benchmarks.timing import Row, best_time
-from lpmdp import examples, features
+from benchmarks import inputs
+from benchmarks.scripts import conic, fitting
+from benchmarks.timing import Row, best_time, race
+from lpmdp import examples
 from lpmdp.solvers import project, solve
-
-TARGETS = {
-    (200, 10, 80): (30, None),
-    (2000, 20, 80): (300, 20),
-    (2000, 20, 1000): (None, 20),
-    (10_000, 30, 80): (700, 60),
-    (10_000, 30, 1000): (None, 60),
-}
 
 
 def cases():
-    for (pairs, count, p), targets in TARGETS.items():
-        mdp = examples.garnet(pairs // 4, 4, 5, 0.95, seed=1)
-        yield (
-            f"Garnet's Q*, {pairs:,} x {count}",
-            solve(mdp, 1.0).q,
-            features.gaussian(mdp, count, 2),
-            p,
-            targets,
-        )
-    rng, x = np.random.default_rng(7), np.linspace(-1, 1, 2000)
-    gaussian, smooth = rng.standard_normal((2000, 20)), np.polynomial.chebyshev.chebvander(x, 19)
-    for p in (80, 1000):
-        yield "smooth residuals, 2,000 x 20", 1 / (1 + 25 * x**2), smooth, p, (None, 2)
-    yield "heavy tails, 2,000 x 20", rng.standard_t(2, 2000), gaussian, 80, (None, None)
-    for p in (1, 1.1, 3, math.inf):
-        yield "Gaussian residuals, 2,000 x 20", rng.standard_normal(2000), gaussian, p, (None, None)
-    grid = examples.grid_world(25, discount=0.999)
-    q = solve(grid, 1.0).q
-    yield "aggregation on a grid, 2,500 x 100", q, features.aggregation(grid, 25), 80, (None, None)
-    yield "sparse Fourier blocks on a grid, 2,500 x 36", q, features.fourier(grid, 2), 80, (None, None)
+    """Each with whether plain CVXPY finishes within seconds."""
+    for pairs, count, powers in (
+        (200, 10, [80]),
+        (2000, 20, [1, 3, 80, 1000, math.inf]),
+        (10_000, 30, [80, 1000]),
+    ):
+        for p in powers:
+            yield "Garnet", inputs.garnet(pairs, count, p, constant=False), True
+    yield "Garnet", inputs.garnet(100_000, 50, math.inf), False
+    for p in 1, "auto", math.inf:
+        yield "waves on the inventory", inputs.waves(examples.inventory(), 40, 3, p), False
+        yield "waves on the car", inputs.waves(examples.mountain_car(), 300, 8, p), False
+        yield "tiles on the car", inputs.car_tiles(70, 8, p), False
+        yield "squares on a grid", inputs.grid_squares(p=p), p in (1, math.inf)
+    yield "tiles on the car", inputs.car_tiles(160, 19), False
+    yield "indicators on Taxi", inputs.taxi(1000), True
 
 
 def rows():
-    for name, target, matrix, p, targets in cases():
-        plain_seconds, theta = best_time(partial(plain_projection, target, matrix, p))
-        for method, goal in zip(("newton", "cvxpy"), targets, strict=True):
-            seconds, result = best_time(partial(project, target, matrix, p, method=method))
-            ours = result.distance / result.lower_bound - 1
-            plain = scaled_norm(matrix @ theta - target, p) / result.lower_bound - 1
-            yield Row(
-                f"{method}: {name}, p = {p:g}",
-                "cp.pnorm",
-                seconds,
-                plain_seconds,
-                goal,
-                f"gap {ours:.0e}; its {plain:.0e}",
-            )
+    for name, problem, suits_cvxpy in cases():
+        target, matrix, p = solve(problem.mdp, problem.temperature).q, problem.features, problem.p
+        seconds, found = best_time(partial(project, target, matrix, p, method="newton"))
+        default = best_time(partial(project, target, matrix, p))
+        baseline, its_seconds, excess = race(
+            {name: partial(script, target, matrix, p) for name, script in fitting.scripts_for(p).items()},
+            lambda fitted: fitting.mean_norm(fitted - target, p) / found.distance - 1,  # noqa: B023
+            1e-7,
+        )
+        notes = f"gap {1 - found.lower_bound / found.distance:.0e}"
+        notes += f"; its distance is {excess:.0e} higher" * bool(excess > 1e-7)
+        notes += f"; by CVXPY, the default, {1e3 * default.seconds:.3g} ms" * (
+            default.result.method == "cvxpy"
+        )
+        plain = best_time(partial(conic.projection, target, matrix, p)).seconds if suits_cvxpy else None
+        yield Row(inputs.title(name, problem), seconds, baseline, its_seconds, 1, notes, plain)

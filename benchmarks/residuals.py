@@ -1,31 +1,26 @@
-"""Residual minimisation from one start, against L-BFGS-B on log J_p."""
+"""Residual minimisation from one start, against the fastest script that reaches the same residual."""
 
 from functools import partial
 
-from benchmarks.baselines import lbfgs_on_log_residual
-from benchmarks.timing import Row, best_time
+from benchmarks import inputs
+from benchmarks.scripts import planning
+from benchmarks.timing import Row, best_time, race
 from lpmdp import Problem, examples, features
 from lpmdp.solvers import minimize_residual
 
 
 def cases():
-    for pairs, count in ((2000, 20), (10_000, 30)):
-        mdp = examples.garnet(pairs // 4, 4, 5, 0.95, seed=1)
-        for p, target in ((8, 1), (80, 2), (1000, 8)):
-            yield (
-                f"Garnet, {pairs:,} x {count}",
-                Problem(mdp, features.gaussian(mdp, count, 2, True), 1.0, p),
-                target,
-            )
-    mdp = examples.garnet(500, 4, 5, 0.95, seed=1)
-    yield "Garnet with no constant, 2,000 x 20", Problem(mdp, features.gaussian(mdp, 20, 2), 1.0, 80), 2
+    yield "six-state", examples.showcase(80)
+    for pairs, count in (2000, 20), (10_000, 30):
+        for p in 8, 80, 1000:
+            yield "Garnet", inputs.garnet(pairs, count, p)
+    yield "Garnet with no constant", inputs.garnet(2000, 20, 80, constant=False)
     grid = examples.grid_world(25, discount=0.999)
-    yield (
-        "Fourier blocks on a grid at 0.999, 2,500 x 36",
-        Problem(grid, features.fourier(grid, 2), 0.1, 80),
-        2,
-    )
-    yield "six-state, 12 x 6", examples.showcase(80), None
+    yield "Fourier blocks on a grid", Problem(grid, features.fourier(grid, 2), 0.1, 80)
+    yield "two queues with lookahead", inputs.queues()
+    yield "squares on a grid", inputs.grid_squares()
+    yield "tiles on the car", inputs.car_tiles(40, 4)
+    yield "indicators on Taxi", inputs.taxi()
 
 
 def one_start(problem):
@@ -33,8 +28,14 @@ def one_start(problem):
 
 
 def rows():
-    for name, problem, target in cases():
-        plain_seconds, theta = best_time(partial(lbfgs_on_log_residual, problem))
-        seconds, result = best_time(partial(one_start, problem))
-        accuracy = f"its residual / ours - 1 = {problem.residual(theta) / result.residual - 1:.0e}"
-        yield Row(f"{name}, p = {problem.p:g}", "L-BFGS-B", seconds, plain_seconds, target, accuracy)
+    for name, problem in cases():
+        seconds, found = best_time(partial(one_start, problem))
+        baseline, its_seconds, excess = race(
+            planning.minimisers(problem),
+            lambda q: planning.residual_of(problem, q) / found.residual - 1,  # noqa: B023
+            1e-6,
+        )
+        notes = f"its residual is {abs(excess):.0e} {'higher' if excess > 0 else 'lower'}"
+        yield Row(
+            inputs.title(name, problem), seconds, baseline, its_seconds, 1, notes * bool(abs(excess) > 1e-6)
+        )

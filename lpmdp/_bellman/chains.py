@@ -29,13 +29,18 @@ class ChainSolver:
 
     def sweep(self, chain: Matrix, right: Array, target_span: float, most: int) -> Array:
         """Sum the series of (discount * P)^k b until a term's span is small. Right up to a constant."""
-        total, term = right.copy(), right
-        for step in range(1, most + 1):
-            term = chain @ term
-            term *= self.discount
-            total += term
-            if (step < 8 or step % 4 == 0) and term.max() - term.min() <= target_span:
+        total, step, next_check, span = right, 0, 2, float(right.max() - right.min())
+        while step < most:
+            for _ in range(count := min(next_check, most - step)):
+                last, total = total, chain @ total
+                total *= self.discount
+                total += right
+            step, previous, span = step + count, span, float(np.ptp(total - last))
+            if span <= target_span:
                 break
+            # The terms shrink by a steady factor, which says when to look again.
+            rate = math.log(previous / span) / count
+            next_check = math.ceil(min(math.log(span / target_span) / rate, 2 * step)) if rate > 0 else count
         self.sweeps_left -= step
         return total
 

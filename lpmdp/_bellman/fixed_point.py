@@ -80,7 +80,8 @@ def _iterate(mdp: MDP, operator: Operator, tol: float) -> FixedPoint:
         if chains.sweeps_left > 0:
             # Early policies are about to change, so they are evaluated only roughly.
             target = max(span * min(0.1, span / first_span), max(tol - floor, floor) / ahead)
-            values = values + chains.sweep(build_chain(), change - (low + high) / 2, target, most=40)
+            most = 40 if span > 1e-3 * first_span else 160
+            values = values + chains.sweep(build_chain(), change - (low + high) / 2, target, most)
         else:
             values = values + chains.solve(build_chain(), change - (low + high) / 2)
         low, high = float(values.min()), float(values.max())

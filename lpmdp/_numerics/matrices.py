@@ -79,6 +79,8 @@ def spread_out(values: Array, rows: Rows, length: int) -> Array:
 def product_sizes(matrix: Matrix, vector: Array) -> Array:
     """`abs(matrix) @ abs(vector)`, with no copy of the whole matrix."""
     vector = np.abs(vector)
+    if is_sparse(matrix) and matrix.data.min(initial=0) >= 0:
+        return np.asarray(matrix @ vector)
     return np.concatenate([abs(take_rows(matrix, rows)) @ vector for rows in row_chunks(matrix)])
 
 

@@ -1,5 +1,6 @@
 """Which columns of a matrix are independent, and how to make them orthonormal."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from lpmdp._arguments.limits import check_size
+from lpmdp._numerics.cholesky import Solve, banded_pivots, cholesky_solver
 from lpmdp._numerics.matrices import EPS, dense, sup
 from lpmdp.typing import Array, Indices, Matrix
 
@@ -16,6 +18,8 @@ NEARLY_DEPENDENT = (
     "the features are nearly dependent, so floats do not fix their best fit; "
     "lpmdp.features.well_conditioned(features) gives a basis for which they do"
 )
+SPARSE_CONDITION = 1e4  # up to here sparse features are used as they are, and not whitened
+_BANDED_FROM = 400  # columns
 _FEW_ROUNDINGS = 32 * EPS
 
 
@@ -24,14 +28,22 @@ class Columns:
     """A split of the columns: `matrix[:, dropped] = matrix[:, kept] @ dependence`, to rounding.
 
     `matrix[:, kept] @ whitening` is close to orthonormal. `condition` is the factor by which that
-    product magnifies rounding errors.
+    product magnifies rounding errors. Many local features have no `whitening`, which would be dense, and a
+    `gram_solver` in its place.
     """
 
     kept: Indices
     dropped: Indices
     dependence: Array
-    whitening: Array
+    whitening: Matrix
     condition: float
+    gram_solver: Solve | None = None
+
+    def solve(self, moments: Array) -> Array:
+        """The answer of the kept columns' normal equations."""
+        return (
+            self.gram_solver(moments) if self.gram_solver else self.whitening @ (self.whitening.T @ moments)
+        )
 
     def null_space(self) -> Array:
         """A basis of the coefficient vectors that give 0, as sparse as the dependence is."""
@@ -64,19 +76,44 @@ def _from_triangle(triangle: Array, order: Indices, rank: int, lengths: Array) -
     return Columns(kept[position], dropped, dependence[position], whitening[position], condition)
 
 
+def _by_band(gram: Matrix, lengths: Array) -> Columns | None:
+    """For local features, whose Gram matrix is banded. Dependent columns have pivots near the shift."""
+    units = sparse.diags_array(1 / lengths)
+    gram = sparse.csr_array(units @ gram @ units)
+    if (pivots := banded_pivots(gram, 1e-13)) is None:
+        return None
+    kept, dropped = np.flatnonzero(pivots > 1e-7), np.flatnonzero(pivots <= 1e-7)
+    rows = gram[kept]
+    if (solve := cholesky_solver(rows[:, kept], 0.0, directly=True)) is None:
+        return None
+    # The mean of z' G^-1 z over random z is the square of the condition that `_from_triangle` gives.
+    probes = np.random.default_rng(0).standard_normal((len(kept), 16))
+    condition = 2 * math.sqrt(np.vdot(probes, solve(probes)) / 16)
+    if not condition < SPARSE_CONDITION:
+        return None
+    dependence = solve(right := rows[:, dropped].toarray()) if len(dropped) else np.zeros((len(kept), 0))
+    if len(dropped):
+        dependence += solve(right - rows[:, kept] @ dependence)
+    dependence[np.abs(dependence) < 1e-13] = 0.0
+    dependence *= lengths[dropped] / (sizes := lengths[kept])[:, None]
+    return Columns(kept, dropped, dependence, None, condition, lambda x: (solve((x.T / sizes).T).T / sizes).T)
+
+
 def _by_cholesky(matrix: Matrix, tolerance: float) -> Columns | None:
     """The fast way, through the Gram matrix. None if the columns are too close to dependent for it."""
     with np.errstate(all="ignore"):
-        gram = dense(matrix.T @ matrix)
+        gram = matrix.T @ matrix
     lengths = np.sqrt(gram.diagonal())
     if sparse.issparse(matrix):
         lengths[np.bincount(matrix.indices, minlength=len(lengths)) == 0] = 1.0
     if not 1e-100 < lengths.min() <= lengths.max() < 1e100:
         return None
-    triangle, pivots, rank, _ = lapack.dpstrf(gram / lengths / lengths[:, None], tol=1e-8)
-    if rank < len(lengths) and not sparse.issparse(matrix):
-        return None
-    columns = _from_triangle(np.triu(triangle), pivots - 1, rank, lengths)
+    columns = _by_band(gram, lengths) if sparse.issparse(gram) and len(lengths) > _BANDED_FROM else None
+    if columns is None:
+        triangle, pivots, rank, _ = lapack.dpstrf(dense(gram) / lengths / lengths[:, None], tol=1e-8)
+        if rank < len(lengths) and not sparse.issparse(matrix):
+            return None
+        columns = _from_triangle(np.triu(triangle), pivots - 1, rank, lengths)
     if columns.condition > FAR_FROM_DEPENDENT:
         return None
     if not len(columns.dropped):
@@ -84,9 +121,7 @@ def _by_cholesky(matrix: Matrix, tolerance: float) -> Columns | None:
     # A Gram matrix cannot tell 1e-8 from 0, so test a random mix of the dropped columns on the rows.
     mix = np.random.default_rng(0).uniform(1, 2, len(columns.dropped)) / lengths[columns.dropped]
     probe = columns.null_space() @ mix
-    probe[columns.kept] -= columns.whitening @ (
-        columns.whitening.T @ (matrix.T @ (matrix @ probe))[columns.kept]
-    )
+    probe[columns.kept] -= columns.solve((matrix.T @ (matrix @ probe))[columns.kept])
     return columns if sup(matrix @ probe) <= tolerance * sup(abs(matrix) @ np.abs(probe)) else None
 
 
@@ -106,7 +141,7 @@ def spans_all_columns(matrix: Matrix, columns: Columns) -> bool:
     allowed = _FEW_ROUNDINGS * np.sqrt((scaled * scaled).sum(axis=1))[:, None]
     for part in np.array_split(null, 1 + null.shape[1] // 64, axis=1):
         moments = (matrix.T @ (matrix @ part))[columns.kept]
-        part[columns.kept] -= columns.whitening @ (columns.whitening.T @ moments)
+        part[columns.kept] -= columns.solve(moments)
         if (np.abs(matrix @ part) > allowed * np.abs(part * units[:, None]).max(axis=0)).any():
             return False
     return True

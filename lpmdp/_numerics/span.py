@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.linalg import lapack
 
+from lpmdp._numerics.cholesky import Solve, cholesky_solver
 from lpmdp._numerics.matrices import ALL, EPS, Rows, dense, fastest_form, is_sparse, scale_rows, take_rows
 from lpmdp._numerics.rank import (
     FAR_FROM_DEPENDENT,
     LARGEST_PROVABLE_CONDITION,
+    SPARSE_CONDITION,
     Columns,
     independent_columns,
     spans_all_columns,
@@ -54,6 +55,7 @@ class Block:
     starts: Indices | None = None
     features: Matrix = None  # independent columns that span the block, with their exact zeros, unscaled
     singular: SingularVectors | None = None
+    null: Array | None = None  # orthonormal coefficients that give 0, and that `lift` has not removed
     is_whitened: bool = True  # the basis is close to orthonormal
 
     def cut_at(self, cut: float) -> "Block":
@@ -65,11 +67,16 @@ class Block:
         return replace(self, basis=basis, lift=lift, condition=1 / cut)
 
     @cached_property
-    def _factor(self) -> Array | None:
-        """The Cholesky factor of basis' basis, unless that is the identity to rounding."""
+    def _gram_solver(self) -> Solve | None:
+        """For basis' basis, unless that is the identity to rounding."""
         if self.starts is not None or self.singular or (self.condition < 30 and self.is_whitened):
             return None
-        return np.asarray(lapack.dpotrf(dense(self.basis.T @ self.basis))[0])
+        return cholesky_solver(self.transposed @ self.basis, 0.0, directly=True)
+
+    def coefficients(self, coordinates: Matrix) -> Matrix:
+        """The shortest coefficients of the block's columns, for one vector of coordinates or several."""
+        lifted = self.lift @ coordinates
+        return lifted if self.null is None else lifted - self.null @ (self.null.T @ lifted)
 
     @cached_property
     def transposed(self) -> Matrix:
@@ -77,7 +84,7 @@ class Block:
 
     def from_moments(self, moments: Matrix) -> Matrix:
         """Solve the normal equations, for one vector of moments basis' y or a matrix of them."""
-        return moments if self._factor is None else lapack.dpotrs(self._factor, dense(moments))[0]
+        return moments if self._gram_solver is None else self._gram_solver(dense(moments))
 
     def least_squares(self, vector: Array) -> Array:
         """The coordinates of the orthogonal projection of a vector over this block's rows."""
@@ -141,7 +148,7 @@ class Span:
         """The shortest coefficient vector with the given coordinates in each block."""
         theta = np.zeros(self.features.shape[1])
         for block, part in zip(self.blocks, coordinates, strict=True):
-            theta[block.columns] += block.lift @ part
+            theta[block.columns] += block.coefficients(part)
         return theta
 
     def least_squares(self, vector: Array) -> list[Array]:
@@ -161,7 +168,11 @@ class Span:
     def joint_lift(self) -> Matrix:
         """The sparse matrix for which scale * (features @ joint_lift) is `joint_basis`."""
         placing = sparse.eye_array(self.features.shape[1], format="csc")
-        lifts = [placing[:, block.columns] @ sparse.csc_array(block.lift) for block in self.blocks]
+        lifts = [
+            placing[:, block.columns]
+            @ sparse.csc_array(block.coefficients(sparse.eye_array(block.lift.shape[1])))
+            for block in self.blocks
+        ]
         return sparse.hstack([placing[:, :0], *lifts], format="csr")
 
     @cached_property
@@ -223,7 +234,7 @@ def _blocks(features: Matrix, scale: Array, uncover: bool) -> Iterator[tuple[Blo
             found, last = list(_coupled(fastest_form(part), scale[rows], uncover)), content
         for block, kept in found:
             placed = replace(block, rows=block.rows if whole else rows[block.rows], columns=columns)
-            vars(placed)["_factor"] = block._factor
+            vars(placed)["_gram_solver"] = block._gram_solver
             yield placed, columns[kept]
 
 
@@ -246,7 +257,12 @@ def _coupled(features: Matrix, scale: Array, uncover: bool) -> Iterator[tuple[Bl
     if not spans_all_columns(features, split):
         yield _truncated(given, scale), kept
         return
-    features, lift = features[:, split.kept] if len(split.dropped) else features, split.least_norm_lift()
+    features, null = features[:, split.kept] if len(split.dropped) else features, None
+    if split.whitening is None:  # a dense lift would be far larger than the features
+        lift = sparse.eye_array(len(columns), format="csc")[:, kept]
+        null = np.linalg.qr(split.null_space())[0] if len(split.dropped) else None
+    else:
+        lift = split.least_norm_lift()
     if uncover and (hidden := _uncovered(features, split)):
         recoded, recoding = hidden
         for block, _ in _blocks(recoded, scale, uncover=False):
@@ -266,13 +282,18 @@ def _coupled(features: Matrix, scale: Array, uncover: bool) -> Iterator[tuple[Bl
             return
     # Whitening would fill in the zeros, which keep the minimisers' steps cheap.
     has_zeros = is_sparse(features) or 12 * np.count_nonzero(features) < features.size
-    if is_whitened := not has_zeros or split.condition >= 1e4:
+    if is_whitened := not has_zeros or split.condition >= SPARSE_CONDITION:
         whitening, features = split.whitening, dense(features)
     else:
         whitening = sparse.diags_array(1 / np.sqrt((features * features).sum(axis=0)))
     basis = features @ whitening
     basis, lift = basis if is_sparse(basis) else np.ascontiguousarray(basis), lift @ whitening / factor
-    yield Block(ALL, columns, basis, lift, split.condition, features=unscaled, is_whitened=is_whitened), kept
+    yield (
+        Block(
+            ALL, columns, basis, lift, split.condition, features=unscaled, null=null, is_whitened=is_whitened
+        ),
+        kept,
+    )
 
 
 def _truncated(features: Matrix, scale: Array) -> Block:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lpmdp._numerics.cholesky import Solve, cholesky_solver
 from lpmdp._numerics.matrices import ALL, sup
 from lpmdp._progress import report
 from lpmdp.solvers.descent.ceilings import Ceiling, Move, Mover, System
-from lpmdp.solvers.descent.newton_system import Solve, cholesky_solver
 from lpmdp.solvers.descent.smooth_norm import Bending, Point, Residual
 from lpmdp.typing import Array
 

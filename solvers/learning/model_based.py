@@ -117,6 +117,6 @@ def _fit_columns(span: Span, targets: Matrix) -> Matrix:
     for block in span.blocks:
         moments = (targets[block.rows].T @ block.basis).T
         result = result + placing[:, block.columns] @ sparse.csr_array(
-            block.lift @ block.from_moments(moments)
+            block.coefficients(block.from_moments(moments))
         )
     return sparse.csr_array(result)

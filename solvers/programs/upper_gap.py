@@ -5,11 +5,12 @@ from scipy.special import entr
 
 from lpmdp._bellman.backups import backup, policy_values, reduce_actions, state_values
 from lpmdp._bellman.precise_backups import LocalModel
+from lpmdp._numerics.cholesky import cholesky_solver
 from lpmdp._numerics.gram import weighted_gram
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
-from lpmdp.solvers.descent.newton_system import cholesky_solver, newton_step
+from lpmdp.solvers.descent.newton_system import newton_step
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.typing import Array
 

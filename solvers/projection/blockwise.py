@@ -14,11 +14,12 @@ from lpmdp._numerics.rank import independent_columns
 from lpmdp._numerics.span import Block, Span
 from lpmdp.solvers.descent.continuation import stages_from
 from lpmdp.solvers.projection.coupled import FAINT, BlockFit, fit_coupled
-from lpmdp.solvers.projection.polyhedral import fit_polyhedral
+from lpmdp.solvers.projection.polyhedral import central_start, fit_polyhedral
 from lpmdp.solvers.projection.separate import dual_shares, fit_separate
 from lpmdp.typing import Array, Matrix
 
 _DEEPEST = 24
+_MANY_COLUMNS = 100  # from here, and at twice this p, Newton's path takes hundreds of steps
 
 
 class _Solved(NamedTuple):
@@ -29,6 +30,14 @@ class _Solved(NamedTuple):
     x: Array
     dual: Array
     distance: float
+    trend: tuple[Array, Array] | None  # how the target and the answer changed from the fit before
+
+    def start_for(self, target: Array) -> Array:
+        """The answer, moved on along its trend as far as the target has."""
+        if self.trend is None or not (length := self.trend[0] @ self.trend[0]):
+            return self.x
+        share = (target - self.target) @ self.trend[0] / length
+        return self.x + share * self.trend[1] if abs(share) < 2 else self.x
 
 
 @dataclass
@@ -87,6 +96,8 @@ class BlockFitter:
             return BlockFit(origin, -target)
         if block.starts is not None:
             return fit_separate(block, target, origin if start is None else start, self.p)
+        if start is None and block.is_whitened and min(len(origin), self.p / 2) >= _MANY_COLUMNS:
+            start = central_start(block, target, self.p)
         if start is None:  # the origin is the least-squares fit, so the path's first stage is done
             return fit_coupled(block, target, origin, stages_from(self.p, 0.4))
         return fit_coupled(block, target, start, stages_from(self.p, width))
@@ -98,7 +109,7 @@ class BlockFitter:
         if self.p in (1, math.inf) and block.starts is None:
             fit = fit_polyhedral(block, target, self.p, quickly)
         elif last and (change := sup(target - last.target)) < 0.3:
-            fit = self._newton(block, target, last.x, change / 4)
+            fit = self._newton(block, target, last.start_for(target), change / 4)
         else:
             fit = self._newton(block, target, None)
         if conic:
@@ -110,7 +121,9 @@ class BlockFitter:
             fit.dual / (norm(fit.dual, conjugate(self.p)) or 1.0),
             norm(block.basis @ x - target, self.p),
         )
-        self.last_fits[index] = _Solved(size, target, x, dual, distance)
+        self.last_fits[index] = _Solved(
+            size, target, x, dual, distance, last and (target - last.target, x - last.x)
+        )
         return self.last_fits[index]
 
     def _ground_truth(self, block: Block, target: Array, guess: BlockFit) -> BlockFit:

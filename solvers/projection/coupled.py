@@ -7,12 +7,13 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from lpmdp._numerics.cholesky import Solve, cholesky_solver
 from lpmdp._numerics.gram import weighted_gram
 from lpmdp._numerics.matrices import EPS, Rows, is_sparse, spread_out, sup, take_rows
 from lpmdp._numerics.norms import conjugate, norm
 from lpmdp._numerics.span import Block
 from lpmdp.solvers.descent.continuation import Stage, follow
-from lpmdp.solvers.descent.newton_system import Solve, cholesky_solver, newton_step
+from lpmdp.solvers.descent.newton_system import newton_step
 from lpmdp.solvers.descent.smooth_norm import Bending, Point
 from lpmdp.typing import Array, Matrix
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import lapack
 
+from lpmdp._numerics.cholesky import Solve, cholesky_solver
 from lpmdp._numerics.gram import weighted_gram
 from lpmdp._numerics.matrices import is_sparse, spread_out, sup
 from lpmdp._numerics.norms import conjugate, norm
@@ -14,13 +15,14 @@ from lpmdp._numerics.span import Block
 from lpmdp.solvers.descent.ceilings import norm_ceiling
 from lpmdp.solvers.descent.continuation import follow, stages_from
 from lpmdp.solvers.descent.interior import central_path
-from lpmdp.solvers.descent.newton_system import Solve, cholesky_solver
+from lpmdp.solvers.descent.smooth_norm import Point
 from lpmdp.solvers.projection.coupled import BlockFit, LinearResidual, feasible_dual
 from lpmdp.typing import Array
 
-_GAP, _MOST_LATE_STEPS = 1e-11, 7
+_GAP, _MOST_LATE_STEPS = 1e-10, 7
 _COSTLY_COLUMNS = 48  # from here a dense Hessian is most of a step's time
-_SCOUTING_POWER = 32.0
+_SCOUTING_POWER, _SETTLED_GAP = 32.0, 0.05
+_Solver = Callable[[Array, Array], Solve | None]
 
 
 def _rough_solver(basis: Array, bend: Array) -> Solve | None:
@@ -52,7 +54,7 @@ def _on_rows(
     function: LinearResidual,
     start: Array,
     p: float,
-    solver: Callable[[Array, Array], Solve | None] | None = None,
+    solver: _Solver | None = None,
 ) -> BlockFit:
     """Rounding can spoil the last duals while the fits still gain, so the best of each is kept."""
     upper, x, lower, dual, late_steps = math.inf, start, 0.0, 0 * function.target, 0
@@ -81,6 +83,7 @@ def _on_largest_rows(function: LinearResidual, count: int) -> BlockFit | None:
         function, np.zeros(basis.shape[1]), stages_from(_SCOUTING_POWER, 0.4), final=0.1
     )
     chosen = (sizes := np.abs(point.residual)) > 0.85 * point.largest
+    chosen &= 3 * chosen.sum() < len(target)  # a residual that is flat all over says nothing
     chosen[:: 2 * len(target) // count] = True  # so that no direction is left free
     for _ in range(3):
         chosen[np.argpartition(np.where(chosen, 0.0, sizes), -count)[-count:]] = True
@@ -92,19 +95,53 @@ def _on_largest_rows(function: LinearResidual, count: int) -> BlockFit | None:
     return None
 
 
+def _on_smallest_rows(function: LinearResidual, count: int, solver: _Solver | None) -> BlockFit | None:
+    """At p = 1 the rows whose signs are settled act as one row (Portnoy and Koenker's device)."""
+    basis, target, origin = function.basis, function.target, np.zeros(function.basis.shape[1])
+    point = _roughly(function, origin, 1, _SETTLED_GAP, solver)
+    signs, chosen = np.sign(point.residual), np.zeros(len(target), bool)
+    chosen[np.argpartition(np.abs(point.residual), count)[:count]] = True
+    for _ in range(3):
+        rows, others = np.flatnonzero(chosen), signs * ~chosen
+        merged = LinearResidual(
+            np.vstack([basis[rows], others @ basis]), np.append(target[rows], others @ target)
+        )
+        fit = _on_rows(merged, point.x, 1)
+        if not (flipped := others * (basis @ fit.x - target) < 0).any():
+            return fit._replace(dual=spread_out(fit.dual[:-1], rows, len(target)) + fit.dual[-1] * others)
+        if flipped.sum() > count:
+            break
+        chosen |= flipped
+    return None
+
+
+def _roughly(function: LinearResidual, start: Array, p: float, gap: float, solver: _Solver | None) -> Point:
+    """The first point of the central path whose relative gap is small enough."""
+    for iterate in central_path(function, norm_ceiling(p), start, solver and partial(solver, function.basis)):
+        if iterate.gap <= gap * (np.abs(iterate.point.residual).mean() if p == 1 else iterate.point.largest):
+            break
+    return iterate.point
+
+
+def _quick_solver(block: Block) -> _Solver | None:
+    return _rough_solver if block.is_whitened and block.basis.shape[1] >= _COSTLY_COLUMNS else None
+
+
+def central_start(block: Block, target: Array, p: float) -> Array:
+    """A start from which Newton's method needs only a few steps at a large p."""
+    origin = np.zeros(block.basis.shape[1])
+    return _roughly(LinearResidual(block.basis, target), origin, p, 1e-3 / p, _quick_solver(block)).x
+
+
 def fit_polyhedral(block: Block, target: Array, p: float, quickly: bool) -> BlockFit:
-    """The interior-point method. Working `quickly`, it takes short cuts that may fail."""
+    """The fit at p = 1 or inf. Working `quickly`, it takes short cuts that may fail."""
     function, (n_rows, n_columns) = LinearResidual(block.basis, target), block.basis.shape
-    origin, count = np.zeros(n_columns), 6 * n_columns + 100
+    origin, count, fit = np.zeros(n_columns), 6 * n_columns + 100, None
     if not quickly:
         return _on_rows(function, origin, p, None if is_sparse(block.basis) else _careful_solver)
-    if (
-        block.is_whitened
-        and p == math.inf
-        and n_rows > 8 * count
-        and (fit := _on_largest_rows(function, count))
-    ):
-        return fit
-    return _on_rows(
-        function, origin, p, _rough_solver if block.is_whitened and n_columns >= _COSTLY_COLUMNS else None
-    )
+    if block.is_whitened and n_rows > 8 * count:
+        if p == 1:
+            fit = _on_smallest_rows(function, max(count, n_rows // 8), _quick_solver(block))
+        else:
+            fit = _on_largest_rows(function, count)
+    return fit or _on_rows(function, origin, p, _quick_solver(block))

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from lpmdp.solvers.descent.newton_system import banded_form, cholesky_solver, newton_step
+from lpmdp._numerics.cholesky import banded_form, cholesky_solver
+from lpmdp.solvers.descent.newton_system import newton_step
 
 
 def shuffled_chain(size, rng):
