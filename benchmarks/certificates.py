@@ -63,7 +63,7 @@ def scale_row():
         (tenth, _), (seconds, memory) = pool.map(certify_garnet, (100_000, 1_000_000))
     problem = inputs.garnet(1_000_000, 32)
     script = best_time(partial(certifying.ratio, problem, planning.gauss_newton, 2, fitting.lbfgs), 0)
-    notes = f"{seconds / tenth:.0f} times the time at a tenth of the size; memory is {memory:.1f} times the inputs"
+    notes = f"{seconds / tenth:.0f} times as long as a tenth of it; memory {memory:.1f} times the inputs"
     return Row(inputs.title("Garnet", problem), seconds, "Gauss-Newton, 2 starts", script.seconds, 1, notes)
 
 

@@ -19,7 +19,9 @@ COMMANDS = {
     "certify six-state --solver newton --save certificate.json": (
         "certifying.ratio(inputs.examples.showcase(), starts=32)"
     ),
-    f"certify garnet:2500,4,5 {GARNET}": "certifying.ratio(inputs.garnet(10_000, 30), planning.gauss_newton, 5)",
+    f"certify garnet:2500,4,5 {GARNET}": (
+        "certifying.ratio(inputs.garnet(10_000, 30), planning.gauss_newton, 5)"
+    ),
     "certify two-queues --features polynomial:2 --lookahead --temperature 0.01 --solver newton": (
         "certifying.ratio(inputs.queues(), planning.gauss_newton, 5)"
     ),

@@ -17,7 +17,7 @@ from lpmdp.solvers.descent.ceilings import Ceiling, Move, Mover, System
 from lpmdp.solvers.descent.smooth_norm import Bending, Point, Residual
 from lpmdp.typing import Array
 
-_MOST_STEPS = 150
+_MOST_STEPS, _PATIENCE = 150, 15  # a path that takes longer than the second to halve its gap is stuck
 _TO_BOUNDARY = 0.995
 _MOST_CORRECTORS, _LONG_ENOUGH = 2, 0.6
 _FAINTEST = 1e-12  # every direction must be centred, even one that only such faint rows decide
@@ -166,10 +166,13 @@ def central_path(
     `solver_for` takes the rows' weights in the Hessian of a linear function, and replaces its factorisation.
     """
     path, solve, bend = _Path(function, ceiling, x, pace or Pace()), None, 0 * x
+    gaps: list[float] = []
     for number in range(1, _MOST_STEPS + 1):
         with np.errstate(all="ignore"):
             gap = path.measure()
-        if not 0 < gap < np.inf:
+        gaps.append(gap)
+        is_stuck = not function.is_linear and number > _PATIENCE and gap > gaps[-_PATIENCE] / 2
+        if is_stuck or not 0 < gap < np.inf:
             return
         report("interior-point step %d, with a gap of %.1e", number, gap)
         yield Iterate(path.point, path.rounded, path.dual, gap, bend, solve)

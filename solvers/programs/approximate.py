@@ -31,7 +31,6 @@ from lpmdp.solvers.projection.on_span import PROJECTION_METHODS, SpanProjector
 from lpmdp.typing import Array
 
 _ACCURACY = 1e-6  # of the gap and the violation, relative to the size of the values
-_MOST_DENSE_STATES = 2500
 _CVXPY_ENTRIES = 5000  # transitions and entries of the features
 _FARTHEST = 100  # in the units of a later round; a constraint with more slack is moved up to here
 
@@ -82,9 +81,7 @@ def _offers(
         "newton": by_interior_point(problem, model, unit),
     }
     is_small = problem.mdp.successors.nnz + problem.features.size <= _CVXPY_ENTRIES
-    # The hard program has an unknown for each state, and Clarabel is better at large sparse systems.
-    is_sparse_system = not problem.temperature and problem.mdp.n_states > _MOST_DENSE_STATES
-    for name in sorted(offers, reverse=not (is_small or is_sparse_system)) if method == "auto" else [method]:
+    for name in sorted(offers, reverse=not is_small) if method == "auto" else [method]:
         yield from offers[name]
 
 
@@ -135,8 +132,7 @@ def approximate_program(problem: Problem, method: str = "auto") -> UpperFit:
     method : str, default "auto"
         "cvxpy" solves a conic program, and "newton" is an interior-point method that is far faster on all
         but small problems. Both answers get the same proof. "auto" takes CVXPY up to 5,000 transitions and
-        entries of the features together, and at temperature 0 above 2,500 states. If one method fails, the
-        other runs.
+        entries of the features together. If one method fails, the other runs.
 
     Returns
     -------

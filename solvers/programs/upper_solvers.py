@@ -20,7 +20,8 @@ from lpmdp.typing import Array, Matrix
 
 _GAP, _USEFUL_GAP = 1e-9, 1e-4  # in the program's unit
 _MOST_OFFERS = 4
-_PACES = (Pace(25, 0.1), Pace(100, 0.7))  # a path that sticks at a kink is followed again, slowly
+_FEW_FEATURES, _MOST_UNKNOWNS = 64, 3000
+_PACES = (Pace(25, 0.1), Pace(100, 0.7))  # the slow one is for hard kinks, and for a path that stuck
 
 
 class Offer(NamedTuple):
@@ -55,7 +56,10 @@ def _with_state_values(model: LocalModel, basis: Matrix) -> LinearResidual:
 
 
 def by_interior_point(problem: Problem, model: LocalModel, unit: float) -> Iterator[Offer]:
-    """Under a soft maximum the only unknowns are the coefficients. A hard one adds the state values."""
+    """As a rule the only unknowns are the coefficients, and a hard maximum is approached through soft ones.
+
+    With many features that can fail. The linear program with the state values as further unknowns does not.
+    """
     mdp, span, basis = model.mdp, problem.plain_span, problem.plain_span.joint_basis
     if not span.rank:
         return
@@ -65,13 +69,15 @@ def by_interior_point(problem: Problem, model: LocalModel, unit: float) -> Itera
     residual = function.evaluate(np.zeros(width))[0]
     height = mdp.horizon * (residual.max() + (margin := sup(residual) + unit))
     start = height * span.coordinates_of(ones)
-    if problem.temperature or not mdp.has_choices:
+    is_hard = not problem.temperature and mdp.has_choices
+    can_lift = is_hard and width + mdp.n_states <= _MOST_UNKNOWNS
+    if not can_lift or width <= _FEW_FEATURES:
         goal = LinearCost(cost, mdp.horizon, is_linear=False)
-        for pace in _PACES:
+        for pace in _PACES[is_hard:]:
             for point, _, prices, *_ in _late_iterates(function, goal, start, unit, pace):
                 yield Offer(point.x, prices, point.state.policy)
+    if not can_lift:
         return
-    check_program_size(mdp, 2 * problem.features.size, "the approximate linear program")
     goal = LinearCost(np.concatenate([cost, np.zeros(mdp.n_states)]), 2 * mdp.horizon, is_linear=True)
     start = np.concatenate([start, np.full(mdp.n_states, height + margin / 2)])
     for point, _, prices, *_ in _late_iterates(_with_state_values(model, basis), goal, start, unit):

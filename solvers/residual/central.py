@@ -16,7 +16,7 @@ from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.typing import Array
 
 _LEAST_POWER = 32  # below it the norm is so smooth that Newton's method needs fewer steps
-_MOST_STEPS, _PATIENCE = 80, 15  # a run that takes longer, or longer to halve its gap, creeps along a kink
+_MOST_STEPS = 80  # a run that takes longer is creeping along a kink
 _GAP = 1e-9
 
 
@@ -36,14 +36,11 @@ def central_run(runs: Multistart, x: Array, steps: int) -> Run:
     """Follow the central path from x. Below p = inf, Newton's method then confirms that it has converged."""
     function, norm, converged = runs.function, Norm(runs.p), False
     point, history, record = runs.begin(x)
-    path, gaps = central_path(function, LargeNorm(runs.p), x), []
+    path = central_path(function, LargeNorm(runs.p), x)
     for iterate in itertools.islice(path, 1, 1 + min(steps, _MOST_STEPS)):
         at = iterate.point
         record(point := norm.of(*at[:3]) if iterate.rounded is function else norm.at(function, at.x))
         if converged := iterate.gap <= _GAP * at.largest + function.noise(at):
-            break
-        gaps.append(iterate.gap)
-        if len(gaps) > _PATIENCE and gaps[-1] > gaps[-_PATIENCE] / 2:
             break
     if converged and runs.p < math.inf:
         point, converged = runs.descent(function, norm, point, FINAL, record=record, steps=30)

@@ -120,7 +120,8 @@ class BellmanResidual:
     def jacobian(self, means: Matrix, rows: Rows = ALL) -> Matrix:
         """Rows of the Jacobian of F Q - Q, given the policy's mean of the basis in each state."""
         ahead = take_rows(self.mdp.kernel, rows)
-        jacobian = (sparse.csr_array(ahead) if is_sparse(means) else ahead) @ (self.mdp.discount * means)
+        jacobian = (sparse.csr_array(ahead) if is_sparse(means) else ahead) @ means
+        jacobian *= self.mdp.discount
         jacobian -= _rows_like(means, self.basis, rows)
         return jacobian
 

@@ -79,6 +79,26 @@ def test_thousands_of_tiles_take_little_memory():
     assert peak < 8 * math.prod(matrix.shape) / 3
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_many_dependent_tiles_give_the_rank_and_the_shortest_theta_of_a_dense_solve(weighted):
+    car = examples.mountain_car(40)
+    matrix = features.tiles(car, 7, on_states=True)
+    target = solve(car, 0.1).v
+    weights = 10 ** np.random.default_rng(0).uniform(-3 * weighted, 0, len(target))
+    roots = np.sqrt(weights)
+    expected, _, rank, _ = np.linalg.lstsq(roots[:, None] * matrix.toarray(), roots * target, 1e-9)
+    found = project(target, matrix, 2, weights)
+    assert rank == found.rank < matrix.shape[1] and rank > 400
+    assert found.theta == pytest.approx(expected, abs=1e-7)
+
+
+def test_a_nearly_dependent_sparse_column_is_not_dropped():
+    matrix = features.tiles(examples.mountain_car(40), 7, on_states=True)
+    spike = np.eye(matrix.shape[0])[:, [matrix[:, [100]].nonzero()[0][0]]]
+    wider = sparse.hstack([matrix, matrix[:, [100]] + sparse.csr_array(1e-5 * spike)], format="csr")
+    assert project(spike[:, 0], wider, 2).distance < 1e-9 < 1e-3 < project(spike[:, 0], matrix, 2).lower_bound
+
+
 def test_a_projector_fits_faint_rows_however_many_features_there_are():
     """Hat functions tie all rows together. Far from the spike, the best fit of a line is the line."""
     x = np.linspace(0, 1, 700)

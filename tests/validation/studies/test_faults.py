@@ -270,12 +270,13 @@ def test_an_absurd_integer_in_a_study(lpmdp, line):
 
 
 def test_a_method_that_is_too_large_is_a_row(lpmdp, monkeypatch):
+    """Without a constant feature the program is infeasible, which only CVXPY can say."""
     monkeypatch.setattr(limits, "memory_size", lambda: 2e8)
     result = lpmdp(
         "compare",
         "garnet:5000,2,5",
         "--features",
-        "gaussian:2,constant",
+        "gaussian:2",
         "--p",
         2,
         "--max-iterations",
