@@ -15,7 +15,6 @@ from lpmdp.typing import Array
 _LARGEST_POWER = 1e10  # stands in for p = inf: the two norms then differ by 2e-9 at most
 _LEAST_SMOOTHING = 1e-10
 _FINEST = 2e-12
-MANY_UNKNOWNS = 48
 
 # Takes a function, a norm, a start and a tolerance. Gives the end, and whether it converged.
 Descent = Callable[..., tuple[Point, bool]]
@@ -68,10 +67,10 @@ def _is_flat(residual: Array, p: float, unknowns: int) -> bool:
     return bool(np.count_nonzero(sizes >= sizes.max() * math.exp(-4 / p)) >= 10 * unknowns)
 
 
-def _tolerance(stage: Stage, unknowns: int) -> float:
+def _tolerance(stage: Stage, final: float) -> float:
     """How closely a stage on the way is solved, relative to its norm's resolution."""
     narrowing = stage.width * stage.p if stage.p >= 2 else 1.0  # kinks can be sharper than the norm
-    rough = 0.1 if unknowns < MANY_UNKNOWNS else 0.01  # a sharper norm would creep along what this one leaves
+    rough = final if FINAL < final < 0.1 else 0.1  # a rough run has no last stage to make up for the others
     return max((rough if stage.width > 1e-3 else 1e-4) * narrowing, 1e-8)
 
 
@@ -102,7 +101,7 @@ def follow(
             (older_width, older), (width, _) = ends[-2:]
             guess = measure.at(rounded, x + (stage.width - width) / (width - older_width) * (x - older))
             point = guess if guess.value < point.value else point
-        point, converged = descent(rounded, measure, point, final if last else _tolerance(stage, len(x)))
+        point, converged = descent(rounded, measure, point, final if last else _tolerance(stage, final))
         x = point.x
         residual, state = (point.residual, point.state) if rounded is function else function.evaluate(x)
         ends.append((stage.width, x))

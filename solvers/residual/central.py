@@ -15,19 +15,18 @@ from lpmdp.solvers.residual.multistart import Multistart, Run
 from lpmdp.solvers.residual.objective import BellmanResidual
 from lpmdp.typing import Array
 
-_LEAST_POWER = 32  # below it the norm is so smooth that Newton's method needs fewer steps
 _MOST_STEPS = 80  # a run that takes longer is creeping along a kink
 _GAP = 1e-9
 
 
-def suits_interior_point(function: BellmanResidual, p: float, x: Array) -> bool:
+def suits_interior_point(function: BellmanResidual) -> bool:
     """Its systems are ill-conditioned, so they must be factorised. Nor can it follow hard kinks."""
-    if p < _LEAST_POWER or (function.temperature == 0 and function.mdp.has_choices):
+    if function.temperature == 0 and function.mdp.has_choices:
         return False
-    if len(x) <= LARGEST_DENSE_FACTOR or not is_sparse(function.basis):
+    if function.basis.shape[1] <= LARGEST_DENSE_FACTOR or not is_sparse(function.basis):
         return True
     # The policy of 0 mixes all actions, which gives the fullest Hessian.
-    point, ones = Norm(2.0).at(function, 0 * x), np.ones(function.mdp.n_pairs)
+    point, ones = Norm(2.0).at(function, np.zeros(function.basis.shape[1])), np.ones(function.mdp.n_pairs)
     hessian = function.hessian(point, ALL, ones, ones, Bending.NONE)
     return not is_sparse(hessian) or banded_form(hessian) is not None
 

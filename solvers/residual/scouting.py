@@ -20,8 +20,7 @@ from lpmdp.typing import Array
 _LENGTHS = np.array([0.0, 0.04, 0.25, 1.0, 3.0, 12.0])  # of a step; all are tried at once
 _PADDING = 0.3  # curvature for every row, so that no step moves a faint row far past the largest
 _FIRST_STEPS, _GROWTH, _LAST_STEPS, _SHARPEST = 5, 1.6, 2, 1000.0  # p grows by a factor at each step between
-_SAME_BASIN, _CLOSE_BEHIND, _MOST_BASINS = 0.01, 0.02, 5
-_ENOUGH_HITS = 4  # a best basin that fewer starts have found suggests a better one that none has
+_SAME_VALUE = 3e-3
 _MOST_AT_ONCE = 128
 
 
@@ -36,12 +35,18 @@ class _Values(NamedTuple):
 
 
 class Basin(NamedTuple):
-    """A scout's end, its norm, its residual, and the points on its way."""
+    """A scout's end, its norm, and the points on its way."""
 
     x: Array
     value: float
-    residual: Array
     trail: Array
+
+
+class Survey(NamedTuple):
+    """The best end, and the share of the starts that did about as well."""
+
+    best: Basin
+    agreement: float
 
 
 class Scouts:
@@ -116,23 +121,19 @@ class Scouts:
             if self.watch:
                 for x in points.T:
                     self.watch(x)
-        ends = points.T, tried.norms[chosen], tried.residuals.T[chosen], np.transpose(trail, (2, 0, 1))
+        ends = points.T, tried.norms[chosen], np.transpose(trail, (2, 0, 1))
         return list(map(Basin, *ends))
 
-    def _distinct(self, ends: list[Basin]) -> tuple[list[Basin], int]:
-        """The best ends that lie apart, and how many lie with the very best."""
-        ends = sorted(ends, key=lambda end: end.value)
-        ends = [end for end in ends if end.value <= ends[0].value * (1 + _CLOSE_BEHIND)]
-        residuals, is_left = np.array([end.residual for end in ends]), np.ones(len(ends), bool)
-        found, hits = list[Basin](), []
-        near = _SAME_BASIN * math.sqrt(min(1.0, 8 / self.top) * self.mdp.n_pairs)
-        while is_left.any() and len(found) < _MOST_BASINS:
-            found.append(end := ends[index := int(is_left.argmax())])
-            is_near = np.linalg.norm((residuals - end.residual) / np.abs(end.residual).max(), axis=1) <= near
-            is_left &= ~is_near
-            is_left[index] = False
-            hits.append(int(is_near.sum()))
-        return found, hits[0]
+    def survey(self, starts: list[Array]) -> Survey:
+        """Descend from all the starts, and see where they agree."""
+        with np.errstate(all="ignore"), library_failures("a Newton step"):
+            batches = (starts[at : at + _MOST_AT_ONCE] for at in range(0, len(starts), _MOST_AT_ONCE))
+            ends = sorted(
+                itertools.chain.from_iterable(map(self._descend, batches)), key=lambda end: end.value
+            )
+        return Survey(
+            ends[0], float(np.mean([end.value <= ends[0].value * (1 + _SAME_VALUE) for end in ends]))
+        )
 
     def residuals_along(self, trail: Array, p: float) -> Array:
         """J_p at each point of a trail."""
@@ -141,16 +142,3 @@ class Scouts:
             at = self._evaluate(trail.T, np.full(len(trail), min(p, 1e300)), temperatures)
             ratios = np.abs(at.residuals) / at.largest
             return np.asarray(self.function.scale.max() * at.largest * (ratios**p).sum(axis=0) ** (1 / p))
-
-    @library_failures("a Newton step")
-    def basins(self, starts: Iterator[Array], more: Iterator[Array]) -> list[Basin]:
-        """The most promising ends from the `starts`, and from `more` too if the best was rarely found."""
-        ends: list[Basin] = []
-        with np.errstate(all="ignore"):
-            for source in starts, more:
-                while batch := list(itertools.islice(source, _MOST_AT_ONCE)):
-                    ends += self._descend(batch)
-                found, hits = self._distinct(ends)
-                if hits >= _ENOUGH_HITS:
-                    break
-        return found
