@@ -168,11 +168,7 @@ class Span:
     def joint_lift(self) -> Matrix:
         """The sparse matrix for which scale * (features @ joint_lift) is `joint_basis`."""
         placing = sparse.eye_array(self.features.shape[1], format="csc")
-        lifts = [
-            placing[:, block.columns]
-            @ sparse.csc_array(block.coefficients(sparse.eye_array(block.lift.shape[1])))
-            for block in self.blocks
-        ]
+        lifts = [placing[:, block.columns] @ sparse.csc_array(block.lift) for block in self.blocks]
         return sparse.hstack([placing[:, :0], *lifts], format="csr")
 
     @cached_property
@@ -258,7 +254,8 @@ def _coupled(features: Matrix, scale: Array, uncover: bool) -> Iterator[tuple[Bl
         yield _truncated(given, scale), kept
         return
     features, null = features[:, split.kept] if len(split.dropped) else features, None
-    if split.whitening is None:  # a dense lift would be far larger than the features
+    if is_sparse(features) and (split.whitening is None or split.condition < SPARSE_CONDITION):
+        # A dense lift would be far larger than the features.
         lift = sparse.eye_array(len(columns), format="csc")[:, kept]
         null = np.linalg.qr(split.null_space())[0] if len(split.dropped) else None
     else:

@@ -1,5 +1,6 @@
 """The coefficients that meet a user's constraints, seen in coordinates in which a solver is accurate."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -32,6 +33,21 @@ class LocalRows(NamedTuple):
         return np.where(self.is_equality, np.abs(self.values), self.values) - self.rounding
 
 
+def _idle_moves(span: Span) -> Iterator[Matrix]:
+    """For each dependent feature, a column of coefficients that gives 0.
+
+    Noise in it would make constraints on the fit seem to change along it, and spoil their multipliers.
+    """
+    columns, scaled = np.arange(span.features.shape[1]), scale_rows(span.features, span.scale)
+    lengths = np.sqrt((scaled * scaled).sum(axis=0))
+    for column in np.setdiff1d(columns, span.kept):
+        move = (columns == column) / (lengths[column] or 1.0)
+        for _ in range(2 * bool(lengths[column])):
+            move -= span.joint_lift @ span.coordinates_of(scaled @ move)
+            move *= np.abs(move * lengths) > 1e-13 * sup(move * lengths)
+        yield sparse.csr_array(move[:, None])
+
+
 class FeasibleSet:
     """Near a centre, theta = centre + unit * chart @ z, and the scaled fit moves by unit * basis @ z[:rank].
 
@@ -44,15 +60,12 @@ class FeasibleSet:
         self.constraints, self.span, features = constraints, span, span.features
         self.offset = np.zeros(features.shape[0]) if offset is None else offset
         self.read()
-        self.rank, lift = span.joint_basis.shape[1], span.joint_lift
+        self.rank = span.joint_basis.shape[1]
         stretch = 1 / float(abs(span.joint_basis).max()) if self.rank else 1.0
-        self.basis, moves = stretch * span.joint_basis, [lift]
-        for column in np.setdiff1d(np.arange(features.shape[1]), span.kept):
-            scaled = span.scale * (features @ (unit := 1.0 * (np.arange(features.shape[1]) == column)))
-            moves.append(
-                (unit - span.theta(span.least_squares(scaled)))[:, None] / (np.linalg.norm(scaled) or 1.0)
-            )
-        self.chart = stretch * fastest_form(sparse.hstack(list(map(sparse.csr_array, moves)), format="csr"))
+        self.basis = stretch * span.joint_basis
+        self.chart = stretch * fastest_form(
+            sparse.hstack([span.joint_lift, *_idle_moves(span)], format="csr")
+        )
 
     def read(self) -> None:
         """Take in the constraints as they are now, since a parameter in them may have changed."""

@@ -25,6 +25,7 @@ _SHORT_STEP = 0.3  # a line search that keeps less of the step shows that the He
 _NEGLIGIBLE_STEP = 1e-11  # the mean square move of a row, in units of the width over which the norm bends
 _FAST_FALL = 0.9  # while each step leaves less of the residual, Gauss-Newton steps are the better ones
 _NOISY_DECREMENT = 1e3  # times the rounding; up to here a failed line search means convergence
+AS_GOOD_AS_ZERO = 1e-120  # residuals begin near 1, and the squares of smaller ones would underflow
 _NEARLY_DONE = 1e-8  # a decrement that still counts as converged when the steps run out
 
 
@@ -122,8 +123,8 @@ def descend(
     progress = _Progress(function, norm, point, tolerance)
     for number in range(1, min(steps, _FINAL_STEPS if tolerance <= FINAL else _STAGE_STEPS) + 1):
         report("Newton step %d at p = %g, with the norm at %.7g", number, norm.p, progress.point.value)
-        if progress.point.value in (0, math.inf):
-            return progress.point, progress.point.value == 0
+        if not AS_GOOD_AS_ZERO < progress.point.value < math.inf:
+            return progress.point, progress.point.value < math.inf
         proposal = progress.propose()
         if not proposal.decrement > 0:
             return progress.point, proposal.decrement > -proposal.noise

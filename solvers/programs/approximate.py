@@ -116,7 +116,8 @@ def _best(candidates: Iterator[_Candidate], allowed: float) -> _Candidate:
             return candidate
         found.append(candidate)
     if not found:
-        raise NumericalError("the approximate program got no answer from its solver; it may be infeasible")
+        advice = "without a constant among the features it may be infeasible, which method 'cvxpy' can tell"
+        raise NumericalError(f"the approximate program got no answer from its solver; {advice}")
     return min(found, key=lambda candidate: candidate.error)
 
 
@@ -170,9 +171,9 @@ def approximate_program(problem: Problem, method: str = "auto") -> UpperFit:
         candidate = _best(_candidates(problem, model, unit, farthest, constant, method), allowed)
         theta, farthest = (theta + candidate.change).taken_as_exact(), _FARTHEST
         model = local_model(mdp, problem.precise_q(theta))
-        finer = max(1e-4 * scale, sup(best_rewards(model.mdp)), resolution, temperature)
-        if finer < scale / 100:
-            scale = unit = finer
+        finest = max(sup(best_rewards(model.mdp)), resolution, temperature)
+        if finest < scale / 100 and candidate.error > _ACCURACY * finest:
+            scale = unit = max(1e-4 * scale, finest)
         elif candidate.error <= allowed + _ACCURACY * sup(problem.features @ candidate.change):
             break
         elif (retries := retries + 1) <= 3:

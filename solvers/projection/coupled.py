@@ -13,6 +13,7 @@ from lpmdp._numerics.matrices import EPS, Rows, is_sparse, spread_out, sup, take
 from lpmdp._numerics.norms import conjugate, norm
 from lpmdp._numerics.span import Block
 from lpmdp.solvers.descent.continuation import Stage, follow
+from lpmdp.solvers.descent.newton import AS_GOOD_AS_ZERO
 from lpmdp.solvers.descent.newton_system import newton_step
 from lpmdp.solvers.descent.smooth_norm import Bending, Point
 from lpmdp.typing import Array, Matrix
@@ -87,6 +88,8 @@ def fit_coupled(block: Block, target: Array, start: Array, path: list[Stage]) ->
     """Follow a path of norms. The dual is the gradient of the last."""
     function = LinearResidual(block.basis, target)
     *_, stop = follow(function, start, path)
+    if stop.point.value <= AS_GOOD_AS_ZERO:
+        return BlockFit(stop.point.x, np.zeros(len(target)), True)
     point, (rows, slope, row_bend) = stop.point, stop.norm.expansion(stop.point)
     dual, bend = (spread_out(vector, rows, len(target)) for vector in (slope, row_bend))
     for is_fresh in (False, True)[function.last_hessian is None :]:

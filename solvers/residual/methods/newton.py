@@ -97,7 +97,12 @@ def best_run(task: Task) -> Run:
     work = n_pairs * n_features * (function.mdp.n_states + n_features)
     if not is_exact and is_wide and not task.is_local:
         return _on_many_features(task, starts, count)
-    if not is_exact and count >= _FEWEST_SCOUTS and work <= _MOST_SCOUTED_WORK:
+    if (
+        not is_exact
+        and count >= _FEWEST_SCOUTS
+        and work <= _MOST_SCOUTED_WORK
+        and n_features < _MANY_FEATURES
+    ):
         return _by_scouts(task, list(starts))
     run = _multistart(task).best_of(starts)
     # The path through other norms may have led a given start out of its basin, and uphill.

@@ -152,3 +152,12 @@ def test_expansion_of_the_projection(p, factor):
     assert weighted_norm(project(found.q, [2, 1], p).fitted, p) == pytest.approx(
         found.factor * weighted_norm(found.q, p)
     )
+
+
+def test_an_exact_fit_under_weights_of_every_size():
+    for seed in range(20):
+        rng, mdp = np.random.default_rng(seed), examples.garnet(5, 3, 2, discount=0.5, seed=seed)
+        weights = 10 ** rng.uniform(-12, 0, 15)
+        problem = Problem(mdp, np.eye(15) + 1, temperature=1e-8, p=2, weights=weights / weights.sum())
+        best = problem.weights @ solve(mdp, 1e-8).q.ravel()
+        assert approximate_program(problem).objective == pytest.approx(best, abs=1e-6)

@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize, sparse
 
 from lpmdp import InputError, examples, features, weighted_norm
-from lpmdp.solvers import InfeasibleError, Projector, project
+from lpmdp.solvers import InfeasibleError, Projector, project, solve
 
 EXPONENTS = [1, 1.2, 2, 3, 80, 1000, math.inf]
 
@@ -127,6 +127,20 @@ def test_sparse_dependent_tiles():
         found = projector(target)
         assert found.lower_bound == pytest.approx(found.distance, rel=1e-6)
         assert found.distance > project(target, matrix, 8).distance * 1.5 and found.theta.min() >= -1e-14
+
+
+@pytest.mark.parametrize("side", [9, 30])
+def test_dependent_tiles_leave_no_open_gap(side):
+    mdp = examples.grid_world(side)
+    matrix, target = features.tiles(mdp, side // 3, 5, on_states=True), solve(mdp, 0.01).v
+
+    def rules(theta, fitted):
+        return [theta >= 0, fitted <= 0.8 * target.max()]
+
+    theta, found = cp.Variable(matrix.shape[1]), project(target, matrix, 2, constraints=rules)
+    direct = cp.Problem(cp.Minimize(cp.sum_squares(matrix @ theta - target)), rules(theta, matrix @ theta))
+    distance = math.sqrt(direct.solve("CLARABEL") / len(target))
+    assert (found.lower_bound, found.distance) == pytest.approx((distance, distance), rel=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -67,3 +67,11 @@ def test_at_a_low_temperature_the_interior_point_method_is_not_left_alone(temper
     stock = examples.inventory(61, 10)
     problem = Problem(stock, features.aggregation(stock, 10), temperature)
     assert minimize_residual(problem).residual <= one_start_at_a_time(problem, 2) * (1 + 1e-6)
+
+
+def test_a_residual_that_falls_to_zero_does_not_overflow():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        mdp = MDP(np.tile([1.0, 0.0], (2, 2, 1)), rng.normal(size=(2, 2)), 0.9999, layout="sas")
+        problem = Problem(mdp, rng.normal(size=(4, 5)), temperature=0, p=2)
+        assert minimize_residual(problem, theta0=np.ones(5)).residual < 1e-9
