@@ -35,7 +35,7 @@ class Projector:
         One positive weight per entry of the target. They are scaled to sum to 1. None is uniform.
     method : str, default "auto"
         "cvxpy" solves a convex program, and "newton" is several times faster. Both answers get the same
-        proof. "auto" takes CVXPY up to 5,000 rows and at p = 1 and inf, and Newton's method otherwise.
+        proof. "auto" takes CVXPY up to 5,000 rows and about 50 features that share rows.
     constraints : callable, optional
         A function `constraints(theta, fitted)` from two CVXPY expressions to a list of convex constraints,
         such as `[cp.diff(fitted) >= 0, cp.abs(theta) <= 5]`. The method "newton" cannot honour them.
@@ -69,7 +69,7 @@ class Projector:
         Returns
         -------
         Projection
-            The same as `project` gives.
+            The fit and the proof of its distance, as from `project`.
         """
         return _project(self._projector, as_vector("target", target, len(self._projector.span.scale)))
 
@@ -137,7 +137,7 @@ def project(
         One positive weight per entry of the target. They are scaled to sum to 1. None is uniform.
     method : str, default "auto"
         "cvxpy" solves a convex program, and "newton" is several times faster. Both answers get the same
-        proof. "auto" takes CVXPY up to 5,000 rows and at p = 1 and inf, and Newton's method otherwise.
+        proof. "auto" takes CVXPY up to 5,000 rows and about 50 features that share rows.
     constraints : callable, optional
         A function `constraints(theta, fitted)` from two CVXPY expressions to a list of convex constraints,
         such as `[cp.diff(fitted) >= 0, cp.abs(theta) <= 5]`. The method "newton" cannot honour them.

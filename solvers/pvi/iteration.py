@@ -141,7 +141,8 @@ def projected_value_iteration(
         least 2,000.
     method : str, default "auto"
         "cvxpy" or "newton" for every projection. "auto" iterates with Newton's method, proves each distance,
-        and checks the last step with CVXPY up to 5,000 pairs. Constraints need CVXPY at every step.
+        and checks the last step with CVXPY up to 5,000 pairs and about 50 features that share rows.
+        Constraints need CVXPY at every step.
     tol : float, default 1e-09
         A run has converged when its steps shrink and fall below tol * (1 - discount) times the Bellman
         residual, or reach rounding level.
