@@ -36,6 +36,10 @@ class Cuts(NamedTuple):
         slopes, *vectors = zip(empty, *parts, strict=True)
         return cls(sparse.vstack(slopes, format="csr"), *map(np.concatenate, vectors))
 
+    def only(self, rows: Indices) -> "Cuts":
+        """Some of the rows."""
+        return Cuts(self.slopes[rows], self.constants[rows], self.is_equality[rows], self.numbers[rows])
+
     def finite(self) -> "Cuts":
         """The same rows, with 0 <= 0 in place of those that were taken outside a domain."""
         return self._replace(constants=np.where(self.constants < np.inf, self.constants, 0.0))

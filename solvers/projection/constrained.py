@@ -23,12 +23,16 @@ from lpmdp.errors import NumericalError, UnsupportedError
 from lpmdp.solvers.conic import expressions, solver
 from lpmdp.solvers.conic.feasible_set import FeasibleSet, LocalRows
 from lpmdp.solvers.conic.rules import Cuts
+from lpmdp.solvers.projection.guess import constrained_guess
 from lpmdp.solvers.projection.on_span import Projection, SpanProjector
+from lpmdp.solvers.projection.working_set import first_rows, relaxed_rows
 from lpmdp.typing import Array, Constraints, Indices, Matrix
 
-_GAP = 1e-7
+_GAP, _LATE_GAP = 1e-7, 9e-7  # after two programs, no more than the promised 1e-6 is sought
 _DIRECT_ROUNDS, _CUTTING_ROUNDS = 4, 60
 _POLISHED_ENTRIES = 20_000_000
+_MOST_GUESSED, _FEWEST_GUESSED_ROWS = 100, 200
+_NEAR = 1e-3  # the slack, in units of the distance, within which a constraint may be active
 
 
 def _free_projection(features: Matrix, target: Array, p: float) -> Projection:
@@ -60,7 +64,7 @@ class _Bracket:
         self.theta: Array | None = None
         self.distance, self.lower, self.dual = math.inf, free.lower_bound, free.dual
         self.centre, self.unit = free.theta, max(free.distance, feasible.shortfall(free.theta)) or 1.0
-        self.status = solver.Status.FAILED
+        self.status, self.rounds = solver.Status.FAILED, 0
 
     def residual(self, theta: Array) -> Array:
         return self.span.scale * (precise_product(self.span.features, theta) - self.target).high
@@ -70,7 +74,8 @@ class _Bracket:
         rounding = (
             64 * EPS * (self.span.condition * self.unit + norm(self.span.scale * self.target.high, self.p))
         )
-        return self.distance - self.lower <= _GAP * self.distance + rounding < math.inf
+        gap = _GAP if self.rounds < 2 else _LATE_GAP
+        return self.distance - self.lower <= gap * self.distance + rounding < math.inf
 
     def offer(self, theta: Array, slack: float = 0.0) -> Array:
         """Make a nearly feasible theta feasible if possible, and keep it if it is then the closest."""
@@ -126,18 +131,22 @@ class _Bracket:
             z = z + free @ _free_projection(basis @ free[:rank], left, self.p).theta
         self.offer(theta + self.unit * (self.feasible.chart @ z), slack=1e-12)
 
-    def solve(self, form: expressions.Form, cuts: Cuts | None = None) -> Array | None:
+    def solve(
+        self, form: expressions.Form, cuts: Cuts | None = None, on_few_rows: bool = False
+    ) -> Array | None:
         """The solver's answer to the program, or to its relaxation to `cuts`, around the best theta."""
         feasible, centre, z = self.feasible, self.centre, cp.Variable(len(self.centre))
         constraints, places = feasible.program(z, centre, self.unit, cuts)
         sizes = feasible.local(cuts or feasible.cuts_at(centre), centre, self.unit).sizes
-        moved = feasible.basis @ z[: feasible.rank] if feasible.rank else 0 * z[0]
-        objective = expressions.norm_expression(
-            self.residual(centre) / self.unit + moved, self.p, form.power_cones
-        )
+        basis, left = feasible.basis, self.residual(centre) / self.unit
+        if on_few_rows:
+            basis, left = relaxed_rows(basis, left, self.p, first_rows(left, self.p, feasible.rank), left)
+        moved = basis @ z[: feasible.rank] if feasible.rank else 0 * z[0]
+        objective = expressions.norm_expression(left + moved, self.p, form.power_cones)
         self.status = solver.run(
             cp.Problem(cp.Minimize(objective), constraints), **solver.ACCURATE | form.settings
         )
+        self.rounds += 1
         if not self.status.has_point:
             return None
         theta, prices = centre + self.unit * (feasible.chart @ z.value), np.zeros(len(sizes))
@@ -154,6 +163,23 @@ class _Bracket:
             self._polish(rows, active, theta)
         self.centre = theta if self.theta is None else self.theta
         return np.asarray(theta)
+
+    def solve_near_guess(self) -> None:
+        """A short cut: CVXPY is given only the rows and the constraints that matter at a guess."""
+        feasible, cuts = self.feasible, self.feasible.tangents.affine
+        rows, left = feasible.local(cuts, self.centre, self.unit), self.residual(self.centre) / self.unit
+        guess = self.centre + self.unit * (
+            feasible.chart @ constrained_guess(feasible.basis, left, self.p, rows)
+        )
+        if np.isfinite(guess).all():
+            self.offer(guess)
+        for _ in range(2):
+            if self.theta is None or self.is_closed:
+                return
+            self.centre, self.unit = self.theta, self.distance or self.unit
+            rows = feasible.local(cuts, self.centre, self.unit)
+            if len(near := np.flatnonzero(rows.is_equality | (rows.values > -_NEAR))):
+                self.solve(expressions.norm_forms(self.p)[0], cuts.only(near), on_few_rows=True)
 
     def cut(self, rounds: int) -> None:
         """Kelley's method, for a constraint with a kink at the answer, or too badly scaled to solve."""
@@ -174,18 +200,31 @@ class ConstrainedProjector:
     """Projections on the part of a span that constraints allow. They see the fit plus `offset`."""
 
     def __init__(
-        self, span: Span, p: float, method: str, constraints: Constraints, offset: Array | None = None
+        self,
+        span: Span,
+        p: float,
+        method: str,
+        constraints: Constraints,
+        offset: Array | None,
+        once: bool = False,
     ) -> None:
         self._free = SpanProjector(span, p, method)
         if method == "newton":
             raise UnsupportedError("method 'newton' cannot honour constraints; use 'auto' or 'cvxpy'")
         self.span, self.p, self.feasible = span, p, FeasibleSet(constraints, span, offset)
-        self._quick = SpanProjector(span, p, "newton")
+        self._quick, self._once = SpanProjector(span, p, "newton"), once
 
     def has_open_gap(self, found: Projection, target: Array) -> bool:
         """Whether the two ends of a projection's distance are further apart than promised."""
         size = norm(self.span.scale * target, self.p)
         return found.distance - found.lower_bound > 1e-6 * found.distance + 256 * EPS * size
+
+    def _suits_guess(self, n_constraints: int) -> bool:
+        """Whether SLSQP applies, which is dense, and would spare CVXPY most of its rows."""
+        n_rows, n_features = self.span.features.shape
+        is_smooth = self.feasible.is_affine and 1 < self.p < math.inf and self.feasible.rank > 0
+        is_tall = n_features <= min(_MOST_GUESSED, n_rows / 10) and n_rows >= _FEWEST_GUESSED_ROWS
+        return is_smooth and is_tall and n_constraints * n_features <= _POLISHED_ENTRIES
 
     def fit(self, target: Array) -> Projection:
         """The step for loops, which spends nothing on a gap once it has a good answer."""
@@ -193,7 +232,8 @@ class ConstrainedProjector:
 
     def fit_precisely(self, target: Twofold, cutting_rounds: int = _CUTTING_ROUNDS) -> Projection:
         """The closest feasible fit, and the best lower bound that was found."""
-        self.feasible.read()
+        if not self._once:
+            self.feasible.read()
         try:
             free = self._quick.fit_precisely(target)
         except NumericalError:
@@ -202,9 +242,13 @@ class ConstrainedProjector:
         rows = self.feasible.local(self.feasible.cuts_at(free.theta), free.theta, free.distance or 1.0)
         if rows.violations.max(initial=0.0) <= 0:
             return free
+        if self._suits_guess(len(rows.values)):
+            bracket.solve_near_guess()
         for form in itertools.islice(itertools.cycle(expressions.norm_forms(self.p)), _DIRECT_ROUNDS):
+            if bracket.is_closed:
+                break
             bracket.solve(form)
-            if bracket.is_closed or (bracket.theta is not None and not cutting_rounds):
+            if bracket.theta is not None and not cutting_rounds:
                 break
         if not (bracket.is_closed or self.feasible.is_affine):
             bracket.cut(_CUTTING_ROUNDS if bracket.theta is None else cutting_rounds)

@@ -87,7 +87,7 @@ def projector_for(
         return SpanProjector(span, p, method, once)
     from lpmdp.solvers.projection.constrained import ConstrainedProjector
 
-    return ConstrainedProjector(span, p, method, constraints, offset)
+    return ConstrainedProjector(span, p, method, constraints, offset, once)
 
 
 def _on_features(

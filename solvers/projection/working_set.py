@@ -17,7 +17,7 @@ from lpmdp.typing import Array, Matrix
 _AGREEMENT = 1e-6
 
 
-def _first_rows(residual: Array, p: float, columns: int) -> Any:
+def first_rows(residual: Array, p: float, columns: int) -> Any:
     """The rows with the most curvature, and some spread over the rest so that no direction is left free."""
     size, sizes = max(30, 2 * columns), np.abs(residual)
     chosen = np.full(len(residual), len(residual) <= 1.5 * size)
@@ -29,18 +29,23 @@ def _first_rows(residual: Array, p: float, columns: int) -> Any:
     return chosen
 
 
+def relaxed_rows(basis: Matrix, target: Array, p: float, chosen: Any, guessed: Array) -> tuple[Matrix, Array]:
+    """The chosen rows, and one more for the tangent of the others' norm at the residual `guessed`."""
+    matrix, goal = basis[rows := np.flatnonzero(chosen)], target[rows]
+    if chosen.all():
+        return matrix, goal
+    tangent = subgradient(np.where(chosen, 0.0, guessed), p)
+    stack = sparse.vstack if sparse.issparse(basis) else np.vstack
+    return stack([matrix, (tangent @ basis)[None]]), np.append(goal, tangent @ target)
+
+
 def _solve_relaxation(
     basis: Matrix, target: Array, p: float, chosen: Any, guessed: Array, form: expressions.Form
 ) -> tuple[Array, float] | None:
     """The relaxation's minimiser, and its value there."""
-    rows = np.flatnonzero(chosen)
-    matrix, goal = basis[rows], target[rows]
-    if len(rows) < len(target):
-        tangent = subgradient(np.where(chosen, 0.0, guessed), p)
-        stack = sparse.vstack if sparse.issparse(basis) else np.vstack
-        matrix, goal = stack([matrix, (tangent @ basis)[None]]), np.append(goal, tangent @ target)
+    matrix, goal = relaxed_rows(basis, target, p, chosen, guessed)
     # Entries of an orthonormal basis are about 1/sqrt(rows), and the solver likes them near 1.
-    stretch = 1 / float(abs(basis[rows]).max() or 1.0)
+    stretch = 1 / float(abs(basis[np.flatnonzero(chosen)]).max() or 1.0)
     x = cp.Variable(basis.shape[1])
     objective = expressions.norm_expression((stretch * matrix) @ x - goal, p, form.power_cones)
     if not solver.run(cp.Problem(cp.Minimize(objective)), **form.settings).has_point:
@@ -66,7 +71,7 @@ def solve_conic(basis: Matrix, target: Array, p: float, guess: Array) -> Array |
     goal = norm(guessed, p)
     best, best_value = None, goal * (1 + 1e3 * _AGREEMENT)
     for form in expressions.norm_forms(p):
-        chosen = _first_rows(guessed, p, basis.shape[1])
+        chosen = first_rows(guessed, p, basis.shape[1])
         while found := _solve_relaxation(basis, target, p, chosen, guessed, form):
             x, relaxed = found
             residual = basis @ x - target

@@ -8,6 +8,8 @@ from scipy import optimize, sparse
 
 from lpmdp import InputError, examples, features, weighted_norm
 from lpmdp.solvers import InfeasibleError, Projector, project, solve
+from lpmdp.solvers.conic import solver
+from lpmdp.solvers.projection import constrained
 
 EXPONENTS = [1, 1.2, 2, 3, 80, 1000, math.inf]
 
@@ -127,6 +129,24 @@ def test_sparse_dependent_tiles():
         found = projector(target)
         assert found.lower_bound == pytest.approx(found.distance, rel=1e-6)
         assert found.distance > project(target, matrix, 8).distance * 1.5 and found.theta.min() >= -1e-14
+
+
+@pytest.mark.parametrize("p", [1.3, 2, 80])
+def test_a_guess_spares_cvxpy_most_rows_and_a_bad_one_does_no_harm(p, monkeypatch):
+    x, sizes, run = np.linspace(-1, 1, 400), [], solver.run
+    target, matrix = x + np.sin(5 * x), np.vander(x, 6) * 10.0 ** np.arange(6)
+
+    def counting(program, **settings):
+        sizes.append(program.size_metrics.num_scalar_leq_constr)
+        return run(program, **settings)
+
+    monkeypatch.setattr(solver, "run", counting)
+    quick = project(target, matrix, p, constraints=monotone)
+    assert 0 < max(sizes) < 399
+    for bad in 0.0, 1e3, math.nan:
+        monkeypatch.setattr(constrained, "constrained_guess", lambda *_, z=bad: np.full(6, z))
+        found = project(target, matrix, p, constraints=monotone)
+        assert (found.lower_bound, found.distance) == pytest.approx((quick.distance,) * 2, rel=1e-6)
 
 
 @pytest.mark.parametrize("side", [9, 30])
