@@ -1,6 +1,6 @@
 """Whole certificates, against scripts that compute the same ratio and prove nothing."""
 
-import resource
+import re
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -55,7 +55,9 @@ def certify_garnet(pairs):
     matrix, table = features.gaussian(mdp, 32, 2, constant=True), mdp.successors
     size = sum(array.nbytes for array in (matrix, mdp.rewards, table.data, table.indices, table.indptr))
     seconds = best_time(lambda: certify(Problem(mdp, matrix)), 0).seconds
-    return seconds, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / size
+    # The peak of `resource.getrusage` would include that of the parent process.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return seconds, 1024 * int(peak[1]) / size
 
 
 def scale_row():

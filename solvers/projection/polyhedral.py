@@ -1,7 +1,7 @@
 """One block of coupled columns at p = 1 and inf, where the fit is a linear program."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -14,14 +14,14 @@ from lpmdp._numerics.norms import conjugate, norm
 from lpmdp._numerics.span import Block
 from lpmdp.solvers.descent.ceilings import norm_ceiling
 from lpmdp.solvers.descent.continuation import follow, stages_from
-from lpmdp.solvers.descent.interior import central_path
+from lpmdp.solvers.descent.interior import Iterate, central_path
 from lpmdp.solvers.descent.smooth_norm import Point
 from lpmdp.solvers.projection.coupled import BlockFit, LinearResidual, feasible_dual
 from lpmdp.typing import Array
 
 _GAP, _MOST_LATE_STEPS = 1e-10, 7
 _COSTLY_COLUMNS = 48  # from here a dense Hessian is most of a step's time
-_SCOUTING_POWER, _SETTLED_GAP = 32.0, 0.05
+_SCOUTING_POWER, _SETTLED_GAPS = 32.0, (0.03, 0.002)
 _Solver = Callable[[Array, Array], Solve | None]
 
 
@@ -50,15 +50,22 @@ def _proven(function: LinearResidual, dual: Array, residual: Array, p: float) ->
     return (float(dual @ residual) - leftover * reach) / (norm(dual, conjugate(p)) or 1.0)
 
 
-def _on_rows(
-    function: LinearResidual,
-    start: Array,
-    p: float,
-    solver: _Solver | None = None,
-) -> BlockFit:
+def _path(
+    function: LinearResidual, start: Array, p: float, solver: _Solver | None = None
+) -> Iterator[Iterate]:
+    return central_path(function, norm_ceiling(p), start, solver and partial(solver, function.basis))
+
+
+def _end_of(path: Iterator[Iterate], function: LinearResidual, p: float) -> BlockFit:
     """Rounding can spoil the last duals while the fits still gain, so the best of each is kept."""
-    upper, x, lower, dual, late_steps = math.inf, start, 0.0, 0 * function.target, 0
-    for iterate in central_path(function, norm_ceiling(p), start, solver and partial(solver, function.basis)):
+    upper, x, lower, dual, late_steps = (
+        math.inf,
+        np.zeros(function.basis.shape[1]),
+        0.0,
+        0 * function.target,
+        0,
+    )
+    for iterate in path:
         residual = iterate.point.residual
         if (value := norm(residual, p)) < upper:
             upper, x = value, iterate.point.x
@@ -89,16 +96,16 @@ def _on_largest_rows(function: LinearResidual, count: int) -> BlockFit | None:
         chosen[np.argpartition(np.where(chosen, 0.0, sizes), -count)[-count:]] = True
         if 2 * len(rows := np.flatnonzero(chosen)) > len(target):
             break
-        fit = _on_rows(LinearResidual(basis[rows], target[rows]), point.x, math.inf)
+        part = LinearResidual(basis[rows], target[rows])
+        fit = _end_of(_path(part, point.x, math.inf), part, math.inf)
         if sup(sizes := np.abs(basis @ fit.x - target)) <= sup(sizes[rows]) * (1 + _GAP):
             return fit._replace(dual=spread_out(fit.dual, rows, len(target)))
     return None
 
 
-def _on_smallest_rows(function: LinearResidual, count: int, solver: _Solver | None) -> BlockFit | None:
+def _on_smallest_rows(function: LinearResidual, point: Point, count: int) -> BlockFit | None:
     """At p = 1 the rows whose signs are settled act as one row (Portnoy and Koenker's device)."""
-    basis, target, origin = function.basis, function.target, np.zeros(function.basis.shape[1])
-    point = _roughly(function, origin, 1, _SETTLED_GAP, solver)
+    basis, target = function.basis, function.target
     signs, chosen = np.sign(point.residual), np.zeros(len(target), bool)
     chosen[np.argpartition(np.abs(point.residual), count)[:count]] = True
     for _ in range(3):
@@ -106,7 +113,7 @@ def _on_smallest_rows(function: LinearResidual, count: int, solver: _Solver | No
         merged = LinearResidual(
             np.vstack([basis[rows], others @ basis]), np.append(target[rows], others @ target)
         )
-        fit = _on_rows(merged, point.x, 1)
+        fit = _end_of(_path(merged, point.x, 1), merged, 1)
         if not (flipped := others * (basis @ fit.x - target) < 0).any():
             return fit._replace(dual=spread_out(fit.dual[:-1], rows, len(target)) + fit.dual[-1] * others)
         if flipped.sum() > count:
@@ -115,33 +122,34 @@ def _on_smallest_rows(function: LinearResidual, count: int, solver: _Solver | No
     return None
 
 
-def _roughly(function: LinearResidual, start: Array, p: float, gap: float, solver: _Solver | None) -> Point:
-    """The first point of the central path whose relative gap is small enough."""
-    for iterate in central_path(function, norm_ceiling(p), start, solver and partial(solver, function.basis)):
+def _roughly(path: Iterator[Iterate], p: float, gap: float) -> Point | None:
+    """The next point of the central path whose relative gap is small enough."""
+    for iterate in path:
         if iterate.gap <= gap * (np.abs(iterate.point.residual).mean() if p == 1 else iterate.point.largest):
-            break
-    return iterate.point
+            return iterate.point
+    return None
 
 
 def _quick_solver(block: Block) -> _Solver | None:
     return _rough_solver if block.is_whitened and block.basis.shape[1] >= _COSTLY_COLUMNS else None
 
 
-def central_start(block: Block, target: Array, p: float) -> Array:
-    """A start from which Newton's method needs only a few steps at a large p."""
-    origin = np.zeros(block.basis.shape[1])
-    return _roughly(LinearResidual(block.basis, target), origin, p, 1e-3 / p, _quick_solver(block)).x
+def central_start(block: Block, target: Array, p: float) -> Array | None:
+    """A start from which Newton's method needs only a few steps at a large p, unless the path breaks down."""
+    path = _path(LinearResidual(block.basis, target), np.zeros(block.basis.shape[1]), p, _quick_solver(block))
+    return point.x if (point := _roughly(path, p, 1e-3 / p)) else None
 
 
 def fit_polyhedral(block: Block, target: Array, p: float, quickly: bool) -> BlockFit:
     """The fit at p = 1 or inf. Working `quickly`, it takes short cuts that may fail."""
     function, (n_rows, n_columns) = LinearResidual(block.basis, target), block.basis.shape
-    origin, count, fit = np.zeros(n_columns), 6 * n_columns + 100, None
-    if not quickly:
-        return _on_rows(function, origin, p, None if is_sparse(block.basis) else _careful_solver)
-    if block.is_whitened and n_rows > 8 * count:
-        if p == 1:
-            fit = _on_smallest_rows(function, max(count, n_rows // 8), _quick_solver(block))
-        else:
-            fit = _on_largest_rows(function, count)
-    return fit or _on_rows(function, origin, p, _quick_solver(block))
+    solver = _quick_solver(block) if quickly else None if is_sparse(block.basis) else _careful_solver
+    path, count = _path(function, np.zeros(n_columns), p, solver), 6 * n_columns + 100
+    if quickly and block.is_whitened and n_rows > 8 * count:
+        if p > 1 and (fit := _on_largest_rows(function, count)):
+            return fit
+        for gap in _SETTLED_GAPS if p == 1 else ():
+            point = _roughly(path, p, gap)
+            if point and (fit := _on_smallest_rows(function, point, max(count, n_rows // 8))):
+                return fit
+    return _end_of(path, function, p)
