@@ -62,6 +62,8 @@ def rows():
 
         for command, script in COMMANDS.items():
             seconds = timed("-m", "lpmdp.validation.cli", *command.split())
-            baseline = ("a script for the same", timed("-c", PRELUDE + script), 1) if script else ("", None, None)
+            baseline = (
+                ("a script for the same", timed("-c", PRELUDE + script), 1) if script else ("", None, None)
+            )
             notes = next((note for start, note in NOTES.items() if command.startswith(start)), "")
             yield Row(f"`lpmdp {command}`", seconds, *baseline, notes)

@@ -26,6 +26,7 @@ _LARGE_POWER = 32  # below it the norm is so smooth that Newton's method needs f
 _FEWEST_SCOUTS, _MOST_SCOUTED_WORK = 6, 1e6  # the work is that of one dense Hessian
 _LOW_TEMPERATURE = 0.1  # of the largest residual
 _WARM_AGREEMENT, _COLD_AGREEMENT = 0.1, 0.5  # shares of the scouts
+_COLD_STARTS = 12
 
 
 def _start_rule(task: Task) -> StartRule:
@@ -59,11 +60,13 @@ def _by_scouts(task: Task, starts: list[Array]) -> Run:
     (x, value, trail), agreement = scouts.survey(starts)
     # This path wins a tie, since it has also fitted the rows that hardly count in J_p.
     careful = runs.best_of(starts[:1])
-    if agreement <= (_COLD_AGREEMENT if _is_cold(function, careful) else _WARM_AGREEMENT):
+    is_cold = _is_cold(function, careful)
+    if agreement <= (_COLD_AGREEMENT if is_cold else _WARM_AGREEMENT):
         careful = _multistart(task).best_of(starts)
-    elif careful.converged and norm(careful.point.residual / function.scale.max(), scouts.top) <= value * (
-        1 + 1e-9
-    ):
+    elif is_cold:  # scouts take long steps, and can all pass over a narrow basin
+        careful = _multistart(task).best_of(starts[:_COLD_STARTS])
+    rival = norm(careful.point.residual / function.scale.max(), scouts.top)
+    if careful.converged and rival <= value * (1 + 1e-9):
         return careful
     if run := runs.along(x, stages_from(runs.p, 1 / scouts.top if runs.p >= 2 else 0.1)):
         run = run._replace(history=[*scouts.residuals_along(trail[:-1], runs.p), *run.history])
