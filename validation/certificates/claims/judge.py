@@ -14,6 +14,7 @@ from lpmdp.validation.certificates.claims.language import (
     LOSSES,
     MINIMISER,
     OF_THETA,
+    WIDEST_BLURRED,
     Claim,
     Expression,
     Inequality,
@@ -132,7 +133,9 @@ class Judge:
         left, right = map(self._enclose, inequality)
         if left.high <= right.low:
             return Verdict.HOLDS
-        allowed = sum(side.high - side.low for side in self._blurred(inequality, slack, at_top=True)) / 2
+        blurs = (side.high - side.low for side in self._blurred(inequality, slack, at_top=True))
+        sides = zip((left, right), blurs, strict=True)
+        allowed = sum(blur for side, blur in sides if side.high - side.low <= WIDEST_BLURRED * blur) / 2
         if left.high <= right.low + allowed + 64 * EPS * abs(right.low) < math.inf:
             return Verdict.HOLDS
         left, right = self._blurred(inequality, slack)

@@ -17,6 +17,8 @@ ERRORS = (
 )  # fmt: skip
 LOSSES = ("greedy_loss", "start_loss", "boltzmann_loss")
 OF_THETA = (*ERRORS, "ratio", "zero_ratio", *LOSSES)  # and of the best fit: a solver finds both
+# Slack is relative to the top of a side's interval, so a side that is this many times wider gets none.
+WIDEST_BLURRED = 100
 QUANTITIES = (
     *OF_THETA,
     "rate", "threshold", "constant", "refined_constant", "residual_constant",

@@ -12,6 +12,7 @@ from lpmdp.validation.certificates.claims.language import (
     LOSSES,
     MINIMISER,
     OF_THETA,
+    WIDEST_BLURRED,
     Claim,
     Inequality,
     Undefined,
@@ -175,8 +176,10 @@ class Derivation(ProvedQuantities):
             blur = slack if name in OF_THETA else _ROUNDING * (name not in _GIVEN)
             return Ends((high * (1 - blur)).lower(), (high * (1 + blur)).upper()) if blur else Ends(low, high)
 
-        left, right = self._sides(inequality, ends)
-        allowed = (left.high - left.low + right.high - right.low) / 2 + 128 * EPS * abs(right.low)
+        sides, blurs = self._sides(inequality), [high - low for low, high in self._sides(inequality, ends)]
+        allowed = 128 * EPS * abs(sides[1].low)
+        for (low, high), blur in zip(sides, blurs, strict=True):
+            allowed += blur / 2 if high - low <= 10 * WIDEST_BLURRED * blur else 0
         return allowed if allowed.is_finite() else arb(0)
 
     def _is_met(self, premise: Inequality) -> bool | None:

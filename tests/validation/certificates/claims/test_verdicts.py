@@ -173,3 +173,10 @@ def test_the_command_exits_with_1_for_a_violated_claim(lpmdp):
     result = lpmdp("certify", "--p", 80, "--claim", "ratio <= 3", "--claim", "ratio <= 2", "--json")
     claims = json.loads(result.out)["certificates"][0]["claims"]
     assert (result.status, [claim["verdict"] for claim in claims]) == (1, ["holds", "violated"])
+
+
+def test_a_side_that_may_be_zero_gets_no_slack():
+    found = certify(structured_problem(960), solver="newton", claims=["1 <= 1e9 * best_error"])
+    assert found.best_error.low == 0 < 1 < found.best_error.high
+    assert found.claims[0].verdict == "undecided"
+    assert found.refined.verdict != "holds"

@@ -210,3 +210,11 @@ def test_a_best_theta_inflated_along_a_dependence_does_not_excuse_the_premise(pa
     document["best_theta_correction"][2:] = document["best_theta"][2:]
     document["best_theta"][2:] = 2.0**70, -(2.0**70)
     assert outcome(document, path) == "refuted"
+
+
+def test_a_best_error_without_a_lower_bound_proves_nothing_by_slack(path):
+    document = saved(certify(examples.showcase(80), claims=["error <= 1e9 * best_error"]), path)
+    document["dual"] = [0.0] * len(document["dual"])
+    path.write_text(json.dumps(document))
+    (finding,) = (one for one in verify(path).findings if one.claim.startswith("Claim 1"))
+    assert finding.outcome == "inconclusive"
