@@ -27,6 +27,7 @@ from lpmdp.validation.certificates.proof.schema import CertificateFile
 
 _RATE_ROUNDING, _ROUNDING = 1e-13, 2e-10
 _EQUALITY_SLACK = 5.05e-6  # for each of the two sides
+_STRICT_SHARE = 0.2  # of what passes for rounding here; a certificate allows a quarter of it, or more
 _GIVEN = ("discount", "p", "temperature", "states", "actions", "pairs", "features")
 
 
@@ -137,15 +138,18 @@ class Derivation(ProvedQuantities):
             "the stored best fit is optimal, by its dual", optimal, beaten, self.attained, self.least
         )
 
-    @cached_property
-    def _exactness(self) -> list[Finding]:
-        stated = self.claims.rounding_level
-        level = self.level if stated is None else self.level.min(stated)
+    def _errors_beyond(self, share: float) -> list[Ball]:
+        """The size of each error, less a share of its own rounding."""
         own = (
             32 * EPS * abs(value) + (8 * EPS * size).min(self.coarsest)
             for value, size in zip(self.exact.backed_up, self.terms, strict=True)
         )
-        beyond = [(abs(x) - allowed).max(0) for x, allowed in zip(self.errors, own, strict=True)]
+        return [(abs(x) - share * allowed).max(0) for x, allowed in zip(self.errors, own, strict=True)]
+
+    @cached_property
+    def _exactness(self) -> list[Finding]:
+        stated = self.claims.rounding_level
+        level, beyond = self.level if stated is None else self.level.min(stated), self._errors_beyond(1.0)
         anywhere = largest([*beyond, *map(abs, self.best_errors)])
         return [
             _at_most("the rounding level is that of the data", arb(stated or 0), self.level),
@@ -225,6 +229,9 @@ class Derivation(ProvedQuantities):
         if verdict == "premise_unmet":
             # A premise that is false by a few roundings is both met, to rounding, and unmet.
             false = False in met or any(left.low > right.high for left, right in map(self._sides, own))
+            if MINIMISER in claim.premises and self.residual > self.best_residual * (1 + 1e-6):
+                beyond = self.exact.weighted_norm(self._errors_beyond(_STRICT_SHARE))
+                false |= beyond > _STRICT_SHARE * self.level
             return _finding(f"a premise of {name} is unmet", false, all(met))
         if verdict == "exact":
             known = not claim.names & set(ERRORS) or weakest(self._exactness) != INCONCLUSIVE

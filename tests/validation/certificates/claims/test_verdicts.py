@@ -180,3 +180,12 @@ def test_a_side_that_may_be_zero_gets_no_slack():
     assert found.best_error.low == 0 < 1 < found.best_error.high
     assert found.claims[0].verdict == "undecided"
     assert found.refined.verdict != "holds"
+
+
+def test_a_theta_on_the_edge_of_rounding_is_never_refuted(tmp_path):
+    best, verdicts = certify(TABULAR).best.theta, set()
+    for shift in 10.0 ** np.arange(-13, -10.5, 0.125):
+        (found := certify(TABULAR, best + shift)).save(path := tmp_path / "c.json")
+        verdicts.add(found.refined.verdict)
+        assert verify(path).outcome == "proved"
+    assert verdicts == {"exact", "premise_unmet"}
