@@ -108,7 +108,7 @@ def _candidates(
         yield _Candidate(change, gap, max(gap, mdp.horizon * violation(fitted)))
 
 
-def _best(candidates: Iterator[_Candidate], allowed: float) -> _Candidate:
+def _best(candidates: Iterator[_Candidate], allowed: float, may_be_infeasible: bool) -> _Candidate:
     """The first answer whose error is allowed, or else the one with the least."""
     found = []
     for candidate in candidates:
@@ -116,8 +116,8 @@ def _best(candidates: Iterator[_Candidate], allowed: float) -> _Candidate:
             return candidate
         found.append(candidate)
     if not found:
-        advice = "without a constant among the features it may be infeasible, which method 'cvxpy' can tell"
-        raise NumericalError(f"the approximate program got no answer from its solver; {advice}")
+        advice = "; without a constant among the features it may be infeasible, which method 'cvxpy' can tell"
+        raise NumericalError("the approximate program could not be solved" + advice * may_be_infeasible)
     return min(found, key=lambda candidate: candidate.error)
 
 
@@ -168,7 +168,8 @@ def approximate_program(problem: Problem, method: str = "auto") -> UpperFit:
     # smaller, or its answer is rejected, the program is solved again near that answer, in a smaller unit.
     while True:
         allowed = _ACCURACY * (mdp.horizon * scale + float(problem.weights @ np.abs(model.mdp.rewards)))
-        candidate = _best(_candidates(problem, model, unit, farthest, constant, method), allowed)
+        candidates = _candidates(problem, model, unit, farthest, constant, method)
+        candidate = _best(candidates, allowed, constant is None)
         theta, farthest = (theta + candidate.change).taken_as_exact(), _FARTHEST
         model = local_model(mdp, problem.precise_q(theta))
         finest = max(sup(best_rewards(model.mdp)), resolution, temperature)

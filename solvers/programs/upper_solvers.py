@@ -21,7 +21,8 @@ from lpmdp.typing import Array, Matrix
 _GAP, _USEFUL_GAP = 1e-9, 1e-4  # in the program's unit
 _MOST_OFFERS = 4
 _FEW_FEATURES, _MOST_UNKNOWNS = 64, 3000
-_PACES = (Pace(25, 0.1), Pace(100, 0.7))  # the slow one is for hard kinks, and for a path that stuck
+# Each runs if the path before it stuck. Hard kinks skip the first.
+_PACES = (Pace(25, 0.1), Pace(100, 0.7), Pace(1000, 0.8))
 
 
 class Offer(NamedTuple):

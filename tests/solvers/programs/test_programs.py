@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import linprog
@@ -66,13 +66,17 @@ def test_a_solver_that_stops_early_is_not_believed(monkeypatch, program):
 
 
 @given(st.integers(0, 999), st.sampled_from([0, 0.01, 1]))
+@example(196, 0.01)  # on these the first two paths stick
+@example(597, 0.01)
+@example(974, 1)
 def test_both_methods_of_the_approximate_program_agree(seed, temperature):
     given = random_problem(seed)
     problem = given.replace(
         features=np.c_[np.ones(given.mdp.n_pairs), dense(given.features)], temperature=temperature
     )
     fast, conic = (approximate_program(problem, method) for method in ("newton", "cvxpy"))
-    assert abs(fast.objective - conic.objective) <= fast.gap + conic.gap + 1e-9
+    rounding = 4 * np.spacing(np.abs(fast.q).max())
+    assert abs(fast.objective - conic.objective) <= fast.gap + conic.gap + rounding + 1e-9
 
 
 def test_the_approximate_program_on_many_tiles_against_highs():

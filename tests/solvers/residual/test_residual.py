@@ -3,7 +3,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import optimize, special
 
@@ -53,6 +53,7 @@ def test_scaling_the_rewards_scales_the_answer(method, scale):
 
 
 @given(st.integers(0, 999), st.floats(1.2, 60))
+@example(570, 55.0)  # the default Hessian would leave out some faint rows here
 def test_derivatives_match_finite_differences(seed, p):
     rng = np.random.default_rng(seed)
     mdp = examples.garnet(5, 3, 2, seed=seed)
@@ -61,7 +62,7 @@ def test_derivatives_match_finite_differences(seed, p):
     rows, slope, bend = norm.expansion(point)
     gradient, hessian = (
         function.pull_back(point, rows, slope),
-        function.hessian(point, rows, slope, bend, Bending.EXACT),
+        function.hessian(point, rows, slope, bend, Bending.EXACT, faintest=0),
     )
 
     def difference(of):
