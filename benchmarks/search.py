@@ -14,7 +14,7 @@ from lpmdp.validation.counterexamples.arguments import search_space
 from lpmdp.validation.counterexamples.screening import screen
 from lpmdp.validation.counterexamples.space import Candidate, small_model
 
-SEEDS, BASELINE_SEEDS = range(100, 110), range(5)  # the search was tuned on seeds 0 and 1
+SEEDS, BASELINE_SEEDS = range(200, 210), range(5)  # the search was tuned on seeds below 110
 
 
 class Case(NamedTuple):

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -71,6 +71,14 @@ def _rearranged(
     )
 
 
+def structure(candidate: Candidate) -> Hashable:
+    """A key that candidates share if they differ only in their numbers and in the order of their states."""
+    successors, states = candidate.moves().argmax(axis=2), np.arange(candidate.mdp.n_states)
+    arrivals = np.bincount(successors.ravel(), minlength=len(states))
+    stays, onwards = (successors == states[:, None]).sum(axis=1), arrivals[successors].sum(axis=1)
+    return candidate.sizes, *sorted(zip(arrivals.tolist(), stays.tolist(), onwards.tolist(), strict=True))
+
+
 def with_moves(candidate: Candidate, moves: Array) -> Candidate:
     """The candidate with other transitions."""
     return candidate._replace(mdp=small_model(moves, candidate.mdp.rewards, candidate.mdp.discount))
@@ -130,7 +138,9 @@ def mutate(space: SearchSpace, candidate: Candidate, limits: Sizes, rng: np.rand
     if change == 5 and actions < limits.actions:
         columns = np.append(every_action, rng.integers(actions))
         return _rearranged(space, candidate, every_state, columns, moves[:, columns])
-    if change == 6:
-        moves[rng.integers(states), rng.integers(actions)] = np.eye(states)[rng.integers(states)]
-        return with_moves(candidate, moves)
-    return candidate
+    if change == 7 or states == 1:
+        return candidate
+    # A change that the limits forbid ends here too, since a copy would only find its parent's optimum again.
+    move = moves[rng.integers(states), rng.integers(actions)]
+    move[:] = np.eye(states)[(move.argmax() + rng.integers(1, states)) % states]
+    return with_moves(candidate, moves)

@@ -7,7 +7,8 @@ the result is the same for any number of workers.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lpmdp.errors import InputError
-from lpmdp.validation.counterexamples.candidates import draw, mutate
+from lpmdp.validation.counterexamples.candidates import draw, mutate, structure
 from lpmdp.validation.counterexamples.encoding import Encoding
 from lpmdp.validation.counterexamples.screening import FAILED, UNRELIABLE, Trial, screen
 from lpmdp.validation.counterexamples.space import Candidate, SearchSpace, Sizes
@@ -26,6 +27,7 @@ _FIRST_STARTS, _DRAWS = 2, 6
 _FULL_COVARIANCE = 120  # free numbers; beyond, a diagonal covariance learns faster and costs less
 _FREE_MOVES = 40  # entries of the transitions, up to which a run may vary them
 _LEAST_GAIN = 1e-4
+_LEADERS, _PROPOSALS = 4, 4
 
 
 @dataclass
@@ -150,17 +152,43 @@ class Track:
         return [leg.runner for leg in legs]
 
 
+@dataclass
+class Breeder:
+    """Starts that are made from good runs. Left to chance, nearly all would repeat one local optimum."""
+
+    track: Track
+    limits: Sizes
+    tried: Counter[Hashable] = field(default_factory=Counter)
+
+    def offspring(self, ranked: list[Runner]) -> Candidate | None:
+        """A change of the best run of a leading structure, towards a structure that was seldom tried."""
+        space, rng = self.track.space, self.track.rng
+        parents = [runner.best.candidate for runner in ranked if runner.best.candidate]
+
+        def proposal() -> Candidate:
+            return mutate(space, parents[int(len(parents[:_LEADERS]) * rng.random() ** 2)], self.limits, rng)
+
+        if not parents or "transitions" not in space.varied:
+            return proposal() if parents else None
+        best_of: dict[Hashable, Candidate] = {}
+        for parent in parents:
+            best_of.setdefault(structure(parent), parent)
+        parents = list(best_of.values())
+        chosen = min((proposal() for _ in range(_PROPOSALS)), key=lambda one: self.tried[structure(one)])
+        self.tried[structure(chosen)] += 1
+        return chosen
+
+
 def race(
     track: Track, limits: Sizes, budget: int, parents: Iterable[Candidate] = ()
 ) -> Iterator[list[Runner]]:
     """Run rounds until the budget is spent, and give the leaders after each, best first."""
-    space, rng, waiting, parents = track.space, track.rng, list[Runner](), iter(parents)
-    end, leaders = track.trials + budget, list[Runner]()
+    waiting, parents, breeder = list[Runner](), iter(parents), Breeder(track, limits)
+    end, ranked = track.trials + budget, list[Runner]()
 
     def newcomer(index: int) -> Runner:
-        if (parent := next(parents, None)) is None and index % 2 and leaders:
-            leader = leaders[int(len(leaders) * rng.random() ** 2)].best.candidate
-            parent = leader and mutate(space, leader, limits, rng)
+        if (parent := next(parents, None)) is None and index % 2:
+            parent = breeder.offspring(ranked)
         return Runner(limits, parent)
 
     while track.trials < end:
@@ -175,5 +203,5 @@ def race(
         plan = [task for task, before in zip(plan, spent, strict=False) if track.trials + before < end]
         waiting = [runner for runner in waiting if not any(runner is other for other, _ in plan)]
         waiting += track.run(plan)
-        leaders = sorted(waiting, key=lambda runner: runner.best.rank, reverse=True)[:4]
-        yield leaders
+        ranked = sorted(waiting, key=lambda runner: runner.best.rank, reverse=True)
+        yield ranked[:_LEADERS]

@@ -25,7 +25,7 @@ def _within(track: Track, trial: Trial, size: str, limits: Sizes, budget: int) -
             return option
     options.sort(key=lambda option: option.rank, reverse=True)
     parents = [option.candidate for option in options[:6] if option.candidate]
-    budget = min(budget, 150 * math.prod(limits))  # a smaller space is searched sooner
+    budget = min(budget, 300 * math.prod(limits))  # a smaller space is searched sooner
     leaders = (runners[0].best for runners in race(track, limits, budget if parents else 0, parents))
     return next((best for best in leaders if best.is_violated), None)
 
