@@ -144,7 +144,7 @@ def test_it_says_what_could_have_been_detected(rich):
     table, rows = table_after(rich, "could have detected").set_index("inequality"), read_results(rich)
     for title, column in ("Refined bound", "refined_share"), ("Claim 1", "claim1_share"):
         assert table.loc[title].iloc[1] == f"{spare_factor(rows[column].max())} times smaller"
-    assert (spare_factor(0.4), spare_factor(0.2316)) == ("2.5", "4.31")
+    assert list(map(spare_factor, (0.4, 0.2316, 0.9968, 1 + 1e-9))) == ["2.5", "4.31", "1.0032", "1"]
 
 
 def test_constants_are_compared_on_the_same_rows(rich):

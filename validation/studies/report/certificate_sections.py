@@ -94,7 +94,7 @@ def answer(rows: pd.DataFrame, study: Study) -> str:
     sentences.append(f"{opening} {counted(len(rows), 'certificate')}.")
     sentences.append(f"Theorem 10 {paper}, and the refined bound holds in {held[1]:,} of all {len(rows):,}.")
     if pd.notna(ratio := rows["ratio"][rows["refined"] == "holds"].max()):
-        factor = spare_factor(min(rows["refined_share"].max(), 1.0))
+        factor = spare_factor(rows["refined_share"].max())
         sentences.append(
             f"There the error is at most {short(ratio)} times the best, and a refined constant {factor} "
             "times smaller would have passed too."

@@ -151,7 +151,7 @@ def sections(tables: dict[str, pd.DataFrame], statements: dict[str, str]) -> Ite
         yield Section(
             "Convex baselines",
             [
-                "The exact and the approximate linear program (LP), solved by CVXPY.",
+                "The exact and the approximate linear program (LP). Each answer is checked from the data.",
                 *_check_counts(tables["programs"], statements),
                 _outcomes(tables["programs"], "features"),
             ],

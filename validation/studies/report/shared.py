@@ -32,7 +32,8 @@ def short(value: Any) -> str:
 
 def spare_factor(largest_share: float) -> str:
     """How many times smaller a bound could be and still hold. It is rounded down, so that it is true."""
-    return f"{float(Context(3, ROUND_DOWN).create_decimal(repr(1 / float(largest_share)))):g}"
+    factor = max(1 / float(largest_share), 1.0)  # a bound that holds with equality may be a hair above 1
+    return f"{float(Context(3 if factor >= 1.01 else 5, ROUND_DOWN).create_decimal(repr(factor))):g}"
 
 
 def share(count: int, total: int) -> str:
