@@ -57,7 +57,8 @@ def enclose_optimum(mdp: MDP, values: Twofold, temperature: float) -> Twofold:
     values = values.taken_as_exact()
     q = precise_backup(mdp, values)
     change = precise_values(mdp, q, temperature) - values
-    return q.widened(mdp.discount * mdp.horizon * (1 + 8 * EPS) * (np.abs(change.high) + change.radius).max())
+    largest = float((np.abs(change.high) + change.radius).max())
+    return q.widened(mdp.discount * mdp.horizon * (1 + 8 * EPS) * largest)
 
 
 class LocalModel(NamedTuple):

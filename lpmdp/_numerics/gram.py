@@ -37,7 +37,7 @@ def _dense_gram(block: Array, weights: Array) -> Array:
 def _used_columns(matrix: Matrix, first: int, last: int) -> Indices:
     used = np.zeros(matrix.shape[1], bool)
     used[matrix.indices[matrix.indptr[first] : matrix.indptr[last]]] = True
-    return used.nonzero()[0]
+    return np.flatnonzero(used)
 
 
 def _panels_pay(matrix: Matrix) -> bool:

@@ -293,7 +293,7 @@ def _positions(name: str, values: Any, length: int, labels: Labels | None) -> In
         allowed = "of at least 0" if labels is None else f"from 0 to {len(labels) - 1}"
         at = wrong.argmax()
         raise InputError(f"{name}[{at}] is {vector[at]:g}; it must be a whole number {allowed}")
-    check_size("state-action pairs", vector.max(), f"the largest of {name}")
+    check_size("state-action pairs", float(vector.max()), f"the largest of {name}")
     return vector.astype(np.int64)
 
 

@@ -155,7 +155,7 @@ class FeasibleSet:
                 return theta
             gathered.append(self.tangents.tangents(theta))
             rows = self.local(Cuts.joined(gathered, len(theta)).finite(), theta, unit, chart)
-            if (worst := rows.violations.max(initial=0.0)) <= 0:
+            if (worst := float(rows.violations.max(initial=0.0))) <= 0:
                 return None
             # Just inside is best, where a domain has a gradient. A set without an inside has only its edge.
             left = next(

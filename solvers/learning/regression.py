@@ -74,7 +74,7 @@ class FunctionClass:
         options = {name: weights} if (name := _weight_keyword(model)) else {}
         if not options and weights.min() < weights.max():
             # Rows are repeated instead, in proportion to their counts where there would be too many.
-            share = min(1.0, max(_MOST_REPEATS, 10 * len(weights)) / weights.sum())
+            share = min(1.0, max(_MOST_REPEATS, 10 * len(weights)) / float(weights.sum()))
             rows = np.repeat(np.arange(len(weights)), np.maximum(np.rint(share * weights), 1).astype(int))
             inputs, targets = take_rows(inputs, rows), targets[rows]
         with warnings.catch_warnings(), library_failures("fitting the regressor"):

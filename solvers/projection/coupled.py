@@ -101,5 +101,5 @@ def fit_coupled(block: Block, target: Array, start: Array, path: list[Stage]) ->
         if is_feasible:
             break
     # In an orthonormal basis, a direction on faint rows alone has no more curvature than they do.
-    is_determined = block.is_whitened and cholesky_solver(function.last_hessian, -2 * FAINT * bend.max())
+    is_determined = block.is_whitened and cholesky_solver(function.last_hessian, -2 * FAINT * sup(bend))
     return BlockFit(point.x, dual, bool(is_determined))

@@ -65,7 +65,7 @@ class Monitor:
 
     def _shared(self, sizes: Array, share: float) -> Array:
         """Groups feed each other, so each takes on the largest size, as far as that is an ordinary one."""
-        return np.maximum(sizes, min(sizes.max(), share * self.resolution))
+        return np.maximum(sizes, min(float(sizes.max()), share * self.resolution))
 
     def judge(self, previous: Array, target: Array, projection: Projection, values: Array) -> Diagnosis:
         """The diagnosis after the step from `previous` to the projection of its backup `target`."""
@@ -90,7 +90,7 @@ class Monitor:
             return Diagnosis.CONVERGED
 
         real = steps > 1e-7 * residuals + 100 * self.horizon * noise
-        self.since_mark, self.shortest = self.since_mark + 1, min(self.shortest, (steps * real).max())
+        self.since_mark, self.shortest = self.since_mark + 1, min(self.shortest, float((steps * real).max()))
         if self.since_mark > 1 and self.shortest > 0:
             returned = self._by_group(q - self.mark) <= 1e-8 * np.minimum(steps, self.shortest) + allowed
             if returned.all():

@@ -42,7 +42,7 @@ def _out_of_regime(problem: Problem, name: str, statement: str, left: Interval) 
 def norm_equivalence(problem: Problem, vectors: list[Array]) -> Check:
     """Lemma 1, on the given vectors and on those that make each inequality tight."""
     weights, n, root = problem.weights, problem.mdp.n_pairs, 1 / problem.p
-    least, most = weights.min() ** root, weights.max() ** root
+    least, most = float(weights.min()) ** root, float(weights.max()) ** root
     spikes = [1.0 * (np.arange(n) == at) for at in (weights.argmin(), weights.argmax())]
     worst = 0.0
     for x in (x for x in (*vectors, *spikes, np.ones(n)) if x.any()):

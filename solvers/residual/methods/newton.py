@@ -49,7 +49,7 @@ def polish(task: Task, x: Array) -> Run:
 
 def _is_cold(function: BellmanResidual, run: Run) -> bool:
     """Whether the temperature is so low that J_p is rugged, with many narrow basins."""
-    warmth = function.temperature * function.scale.max()
+    warmth = function.temperature * float(function.scale.max())
     return has_local_minima(function) and warmth < _LOW_TEMPERATURE * run.point.largest
 
 
