@@ -160,21 +160,21 @@ class Breeder:
     limits: Sizes
     tried: Counter[Hashable] = field(default_factory=Counter)
 
+    def _mutant(self, parents: list[Candidate]) -> Candidate:
+        leaders, rng = parents[:_LEADERS], self.track.rng
+        return mutate(self.track.space, leaders[int(len(leaders) * rng.random() ** 2)], self.limits, rng)
+
     def offspring(self, ranked: list[Runner]) -> Candidate | None:
         """A change of the best run of a leading structure, towards a structure that was seldom tried."""
-        space, rng = self.track.space, self.track.rng
-        parents = [runner.best.candidate for runner in ranked if runner.best.candidate]
-
-        def proposal() -> Candidate:
-            return mutate(space, parents[int(len(parents[:_LEADERS]) * rng.random() ** 2)], self.limits, rng)
-
-        if not parents or "transitions" not in space.varied:
-            return proposal() if parents else None
+        if not (parents := [runner.best.candidate for runner in ranked if runner.best.candidate]):
+            return None
+        if "transitions" not in self.track.space.varied:
+            return self._mutant(parents)
         best_of: dict[Hashable, Candidate] = {}
         for parent in parents:
             best_of.setdefault(structure(parent), parent)
-        parents = list(best_of.values())
-        chosen = min((proposal() for _ in range(_PROPOSALS)), key=lambda one: self.tried[structure(one)])
+        proposals = [self._mutant(list(best_of.values())) for _ in range(_PROPOSALS)]
+        chosen = min(proposals, key=lambda one: self.tried[structure(one)])
         self.tried[structure(chosen)] += 1
         return chosen
 

@@ -26,7 +26,7 @@ def test_a_structure_does_not_depend_on_the_order_of_the_states(order, seed):
 
 
 def test_the_structures_of_three_states_are_told_apart():
-    """Up to the order of the points, three points have seven maps to themselves (OEIS A001372)."""
+    """Up to the order of the points, three points have seven maps to themselves."""
     assert len({structure(moving_to(np.c_[[*targets]])) for targets in np.ndindex(3, 3, 3)}) == 7
 
 
