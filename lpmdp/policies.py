@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lpmdp._alignment import allowed_sizes, as_pair_vector
-from lpmdp._arguments.checks import as_choice, as_floats, as_temperature, require
-from lpmdp._bellman.backups import greedy_pairs, reduce_actions, values_and_policy
+from lpmdp._arguments.checks import as_choice, as_floats, require
+from lpmdp._bellman.backups import reduce_actions, values_and_policy
 from lpmdp._bellman.fixed_point import fixed_point
 from lpmdp._bellman.optimality import optimality_operator, preferences
 from lpmdp._frames import Place, in_model_order, is_labelled
@@ -18,7 +17,7 @@ from lpmdp._labels import find_labels
 from lpmdp._model_data import sum_tolerance
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
-from lpmdp.typing import Array, Indices, Mask
+from lpmdp.typing import Array, Mask
 
 NAMED_POLICIES = "uniform", "optimal"
 
@@ -26,47 +25,6 @@ NAMED_POLICIES = "uniform", "optimal"
 def is_optimal(policy: Any) -> bool:
     """Whether a policy argument is the name "optimal"."""
     return isinstance(policy, str) and policy == "optimal"
-
-
-def greedy_policy(mdp: MDP, q: ArrayLike) -> Indices:
-    """Choose the action with the largest Q in each state, and the first of them on a tie.
-
-    Parameters
-    ----------
-    mdp : MDP
-        The model.
-    q : array_like
-        A Q-function, as a vector over the state-action pairs or an array (S, A).
-
-    Returns
-    -------
-    ndarray of int
-        One action per state.
-    """
-    return require("mdp", mdp, MDP).pair_actions[greedy_pairs(mdp, as_pair_vector(mdp, "q", q))]
-
-
-def boltzmann_policy(mdp: MDP, q: ArrayLike, temperature: float) -> Array:
-    """Give each action a probability in proportion to exp(Q / temperature).
-
-    Parameters
-    ----------
-    mdp : MDP
-        The model.
-    q : array_like
-        A Q-function, as a vector over the state-action pairs or an array (S, A).
-    temperature : float
-        The temperature of the soft maximum over actions. 0 gives the hard maximum.
-
-    Returns
-    -------
-    ndarray
-        Probabilities (S, A). At temperature 0 they are those of the greedy policy.
-    """
-    temperature = as_temperature(temperature)
-    return require("mdp", mdp, MDP).policy_table(
-        values_and_policy(mdp, as_pair_vector(mdp, "q", q), temperature)[1]
-    )
 
 
 def _is_finished(mdp: MDP) -> Mask:

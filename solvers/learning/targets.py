@@ -11,8 +11,9 @@ from scipy.special import entr
 
 from lpmdp._arguments.checks import as_temperature, require
 from lpmdp._bellman.backups import policy_values, reduce_actions, state_values, values_and_policy
+from lpmdp.greedy import greedy_policy
 from lpmdp.mdp import MDP
-from lpmdp.policies import as_policy, greedy_policy, is_optimal
+from lpmdp.policies import as_policy, is_optimal
 from lpmdp.typing import Array, Indices, Mask
 
 

@@ -14,8 +14,8 @@ from lpmdp._bellman.scales import reward_resolution
 from lpmdp._numerics.matrices import EPS, sup
 from lpmdp.bellman import state_values
 from lpmdp.errors import NumericalError
+from lpmdp.greedy import boltzmann_policy, greedy_policy
 from lpmdp.mdp import MDP
-from lpmdp.policies import boltzmann_policy, greedy_policy
 from lpmdp.typing import Array, Indices
 
 

@@ -16,8 +16,9 @@ from lpmdp._bellman.backups import backup, policy_values, state_values
 from lpmdp._numerics.intervals import Interval
 from lpmdp._numerics.matrices import sup
 from lpmdp.errors import InputError
+from lpmdp.greedy import greedy_policy
 from lpmdp.mdp import MDP
-from lpmdp.policies import as_policy, greedy_policy
+from lpmdp.policies import as_policy
 from lpmdp.sampling.draws import reward_width
 from lpmdp.solvers.learning.targets import Target
 from lpmdp.solvers.planning.evaluation import Evaluation, evaluate_policy
