@@ -71,7 +71,7 @@ def _iterate(mdp: MDP, operator: Operator, tol: float) -> FixedPoint:
         noise = backup_rounding(mdp, spread, size, operator.temperature)
         floor = horizon * (noise + mdp.discount * mdp.row_defect * (abs(shift) + size)) + 4 * EPS * abs(shift)
         error_bound = ahead * span / 2 + floor
-        report("the values are within %.1e", error_bound)
+        report(("solve", "evaluate_policy"), "the values are within %.1e", error_bound)
         at_rounding = ahead * span / 2 <= floor
         stalled = stalled + 1 if best_span <= span <= 1e3 * noise else 0
         best_span, first_span = min(best_span, span), first_span or span

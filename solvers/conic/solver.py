@@ -8,7 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from lpmdp._progress import report
+from lpmdp._progress import PROGRAMS, PROJECTIONS, report
 from lpmdp.errors import InputError
 
 # Clarabel's default steps are too long for power and exponential cones.
@@ -48,7 +48,7 @@ _STATUSES = {
 
 def run(program: Any, **settings: Any) -> Status:
     """Solve with Clarabel, from nothing and with these settings alone."""
-    report("CVXPY is solving a program")
+    report(PROJECTIONS + PROGRAMS, "CVXPY is solving a program")
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:

@@ -12,7 +12,7 @@ import numpy as np
 
 from lpmdp._numerics.cholesky import Solve, cholesky_solver
 from lpmdp._numerics.matrices import ALL, sup
-from lpmdp._progress import report
+from lpmdp._progress import PROGRAMS, PROJECTIONS, report
 from lpmdp.solvers.descent.ceilings import Ceiling, Move, Mover, System
 from lpmdp.solvers.descent.smooth_norm import Bending, Point, Residual
 from lpmdp.typing import Array
@@ -174,7 +174,12 @@ def central_path(
         is_stuck = not function.is_linear and number > _PATIENCE and gap > gaps[-_PATIENCE] / 2
         if is_stuck or not 0 < gap < np.inf:
             return
-        report("interior-point step %d, with a gap of %.1e", number, gap)
+        report(
+            (*PROJECTIONS, *PROGRAMS, "minimize_residual"),
+            "interior-point step %d, with a gap of %.1e",
+            number,
+            gap,
+        )
         yield Iterate(path.point, path.rounded, path.dual, gap, bend, solve)
         with np.errstate(all="ignore"):
             bend, is_near = ceiling.bend(path.stiffness), gap < _EXACT_FROM * path.point.largest

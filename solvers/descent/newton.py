@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scipy.linalg import blas
 
 from lpmdp._numerics.matrices import EPS
-from lpmdp._progress import report
+from lpmdp._progress import PROJECTIONS, report
 from lpmdp.solvers.descent.curvature import Curvature
 from lpmdp.solvers.descent.line_search import line_search
 from lpmdp.solvers.descent.smooth_norm import Bending, Norm, Point, Recorder, Residual
@@ -122,7 +122,13 @@ def descend(
     """
     progress = _Progress(function, norm, point, tolerance)
     for number in range(1, min(steps, _FINAL_STEPS if tolerance <= FINAL else _STAGE_STEPS) + 1):
-        report("Newton step %d at p = %g, with the norm at %.7g", number, norm.p, progress.point.value)
+        report(
+            PROJECTIONS,
+            "Newton step %d at p = %g, with the norm at %.7g",
+            number,
+            norm.p,
+            progress.point.value,
+        )
         if not AS_GOOD_AS_ZERO < progress.point.value < math.inf:
             return progress.point, progress.point.value < math.inf
         proposal = progress.propose()

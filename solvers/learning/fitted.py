@@ -15,7 +15,7 @@ from lpmdp._arguments.checks import as_count, as_discount
 from lpmdp._bellman.backups import backup
 from lpmdp._bellman.scales import largest_step
 from lpmdp._numerics.matrices import sup
-from lpmdp._progress import report
+from lpmdp._progress import LEARNING, report
 from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.sampling.samples import Counts, Data, as_counts, require_same_pairs
 from lpmdp.solvers.learning.model_based import estimate_mdp
@@ -109,7 +109,7 @@ def fitted_q_iteration(
     if callback:
         callback(q)
     for number, counts in zip(range(1, iterations + 1), chain([first], batches), strict=False):
-        report("round %d of %d", number, iterations)
+        report(("fitted_q_iteration", *LEARNING), "round %d of %d", number, iterations)
         if counts is not current:
             require_same_pairs(space, counts.space, "the transitions of all rounds")
             model, fit = estimate_mdp(counts, discount, unvisited=unvisited), functions.prepare(counts.visits)

@@ -97,7 +97,7 @@ class Iteration:
     iterations : int
         The number of steps.
     period : int
-        The length of the cycle, or 0 if there is none.
+        The least period of the cycle, or 0 if there is none.
     cross_checked : bool
         Whether CVXPY solved the last projection.
     history : History
@@ -190,7 +190,12 @@ def projected_value_iteration(
             projection = SpanProjector(problem.span, problem.p, "cvxpy").fit(target)
         steps.append(norm(problem.scale * (projection.fitted - q), problem.p))
         residuals.append(norm(problem.scale * (target - q), problem.p))
-        report("step %d of projected value iteration, of length %.3g", number, steps[-1])
+        report(
+            ("projected_value_iteration",),
+            "step %d of projected value iteration, of length %.3g",
+            number,
+            steps[-1],
+        )
         theta = reference.high + (reference.low + projection.theta)
         if number * len(theta) <= _KEPT_ENTRIES:
             thetas.append(theta)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lpmdp._numerics.norms import norm
-from lpmdp._progress import report
+from lpmdp._progress import MINIMISATIONS, report
 from lpmdp.solvers.descent.continuation import Descent, Stage, Stop, follow, stages, stages_from
 from lpmdp.solvers.descent.newton import FINAL
 from lpmdp.solvers.descent.smooth_norm import Norm, Point, Recorder
@@ -44,7 +44,9 @@ class Multistart:
     def _recorder(self, history: list[float]) -> Recorder:
         def record(point: Point) -> None:
             history.append(point.value if point.p == self.p else norm(point.residual, self.p))
-            report("step %d from this start, with a residual of %.7g", len(history), history[-1])
+            report(
+                MINIMISATIONS, "step %d from this start, with a residual of %.7g", len(history), history[-1]
+            )
             if self.watch:
                 self.watch(point.x)
 

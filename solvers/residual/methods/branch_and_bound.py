@@ -12,7 +12,7 @@ from collections.abc import Callable
 import cvxpy as cp
 import numpy as np
 
-from lpmdp._progress import report
+from lpmdp._progress import MINIMISATIONS, report
 from lpmdp.solvers.conic import expressions, solver
 from lpmdp.solvers.descent.smooth_norm import Norm, Point
 from lpmdp.solvers.projection.projector import project
@@ -123,7 +123,12 @@ def branch_and_bound(
         return (1 - gap) * best.value / centre.value - 2 * _SOLVER_ACCURACY
 
     while boxes and boxes[0][0] < threshold() and time.monotonic() < deadline:
-        report("the global minimum lies between %.7g and %.7g", boxes[0][0] * centre.value, best.value)
+        report(
+            MINIMISATIONS,
+            "the global minimum lies between %.7g and %.7g",
+            boxes[0][0] * centre.value,
+            best.value,
+        )
         bound, _, low, high = heapq.heappop(boxes)
         value = relaxation.solve(low, high)
         bound = max(bound, value) if value is not None else bound
