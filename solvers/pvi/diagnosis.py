@@ -52,11 +52,15 @@ class Monitor:
         # Smoothing leaves a projection good to this share of its distance.
         self.smoothing = 0.0 if 2 <= problem.p < 1e6 else 1e-9
         groups, self.largest = problem.span.row_groups, _COARSE
+        # A steady drift would pass any test that grows with Q, so none grows beyond what the rewards explain.
+        offset = 0.0 if problem.offset is None else sup(problem.offset)
+        self.reach = mdp.horizon * (sup(mdp.rewards) + offset + problem.temperature) or math.inf
         if problem.constraints:  # they tie all rows together, and hold for Q itself and not for its change
             self.smoothing, groups, self.largest = _CONIC_ACCURACY, 0 * groups, math.inf
+            self.reach = math.inf
         self.order = np.argsort(groups, kind="stable")
         self.starts = np.flatnonzero(np.diff(groups[self.order], prepend=-1))
-        self.mark, self.since_mark, self.patience, self.shortest = start, 0, 1, math.inf
+        self.mark, self.since_mark, self.patience, self.nearest = start, 0, 1, math.inf
         self.last_share: float | None = None
 
     def _by_group(self, vector: Array) -> Array:
@@ -79,22 +83,34 @@ class Monitor:
         if self.is_coarse:
             return Diagnosis.UNDECIDED
 
-        noise = 8 * EPS * (sizes + residuals) + self.smoothing * residuals
+        rounding = 8 * EPS * (sizes + residuals)
         if steps.max() < 1e-6 * sizes.max():
-            noise += 4 * self._by_group(product_rounding(self.features, projection.theta))
-        noise, residuals = self._shared(noise, 1e-9), self._shared(residuals, 1.0)
-        allowed = np.maximum(noise, self.tolerance * residuals + EPS * self.resolution)
+            rounding += 4 * self._by_group(product_rounding(self.features, projection.theta))
+        residuals = np.minimum(residuals, self.reach)
+        noise = self._shared(rounding + self.smoothing * residuals, 1e-9)
+        allowed = np.maximum(noise, self.tolerance * self._shared(residuals, 1.0) + EPS * self.resolution)
         share = float((steps / (allowed + 1e-300)).max()) if steps.any() else 0.0
         shrinking, self.last_share = share < (self.last_share or 0.0), share
-        if (steps <= noise).all() or (shrinking and share <= 1):
+        is_at_rest = (steps <= noise).all() or (shrinking and share <= 1)
+        if is_at_rest and sizes.max() <= _BLOW_UP * self.reach:
             return Diagnosis.CONVERGED
-
-        real = steps > 1e-7 * residuals + 100 * self.horizon * noise
-        self.since_mark, self.shortest = self.since_mark + 1, min(self.shortest, float((steps * real).max()))
-        if self.since_mark > 1 and self.shortest > 0:
-            returned = self._by_group(q - self.mark) <= 1e-8 * np.minimum(steps, self.shortest) + allowed
-            if returned.all():
-                return Diagnosis.CYCLING
-        if self.since_mark == self.patience:
-            self.mark, self.since_mark, self.patience, self.shortest = q, 0, 2 * self.patience, math.inf
+        if self._has_returned(q, steps, rounding, allowed):
+            return Diagnosis.CYCLING
         return Diagnosis.UNDECIDED
+
+    def _has_returned(self, q: Array, steps: Array, rounding: Array, allowed: Array) -> bool:
+        """Whether Q is back at the mark, and far closer to it than any iterate between.
+
+        A cycle that is approached from alternate sides comes closest after two turns. Its first turn is
+        then nearly as close, so the run goes on until that one counts.
+        """
+        distances, least_real = self._by_group(q - self.mark), 100 * self.horizon * allowed
+        self.since_mark += 1
+        if self.since_mark > 1 and self.nearest > 0:
+            slack = np.where(steps > least_real, rounding, allowed)
+            if (distances <= 1e-8 * np.minimum(steps, self.nearest) + slack).all():
+                return True
+        self.nearest = min(self.nearest, float((distances * (distances > least_real)).max()))
+        if self.since_mark == self.patience:
+            self.mark, self.since_mark, self.patience, self.nearest = q, 0, 2 * self.patience, math.inf
+        return False
