@@ -18,6 +18,7 @@ from lpmdp._numerics.matrices import sup
 from lpmdp._progress import LEARNING, report
 from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.sampling.samples import Counts, Data, as_counts, require_same_pairs
+from lpmdp.solvers.learning.fixed_points import is_at_rest
 from lpmdp.solvers.learning.model_based import estimate_mdp
 from lpmdp.solvers.learning.regression import FunctionClass
 from lpmdp.solvers.learning.targets import Estimate, Target
@@ -76,7 +77,7 @@ def fitted_q_iteration(
     Returns
     -------
     Estimate
-        The learned `q`, with its `policy`.
+        The learned `q`, with its `policy`. It has `converged` if another round would not change it.
 
     Warns
     -----
@@ -117,7 +118,7 @@ def fitted_q_iteration(
             current = counts
         previous, (q, theta) = q, fit(backup(model, values))
         q[ends] = end_values
-        values = target.values(q)
+        last_values, values = values, target.values(q)
         # A penalty counts only if the policy or the class carries it into the values, as one round shows.
         size = size if history else max(size, model.horizon * sup(values))
         history.append(sup(q - previous))
@@ -125,10 +126,13 @@ def fitted_q_iteration(
             callback(q)
         if not sup(values) <= _GIVE_UP * (size or 1.0):
             break
-    if diverged := not sup(values) <= 1e3 * (size or 1.0):
+    # If the values stand still, the next round has the same targets.
+    converged = is_at_rest(model, target.temperature, values, discount * (values - last_values))
+    diverged = not (converged or sup(values) <= 1e3 * (size or 1.0))
+    if diverged:
         message = f"fitted Q-iteration diverges: |V| is {sup(values):.3g} after {len(history)} rounds"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return Estimate(target, q, np.array(history), theta, diverged)
+    return Estimate(target, q, np.array(history), theta, diverged, converged)
 
 
 def _batches(transitions: Any) -> Iterator[Counts]:

@@ -3,65 +3,85 @@
 from __future__ import annotations
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg, sparse
 
 from lpmdp._alignment import pair_features
 from lpmdp._arguments.checks import as_count
-from lpmdp._bellman.backups import policy_average
-from lpmdp._numerics.matrices import dense, is_sparse, scale_rows, sup
-from lpmdp.errors import ConvergenceWarning, InputError, library_failures
+from lpmdp._numerics.matrices import scale_rows, sup
+from lpmdp._progress import LEARNING, report
+from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.features import tabular
+from lpmdp.greedy import greedy_policy
+from lpmdp.policies import as_policy
 from lpmdp.problem import Problem
 from lpmdp.sampling.samples import Data, as_counts
-from lpmdp.solvers.descent.smooth_norm import Norm
+from lpmdp.solvers.descent.smooth_norm import Norm, Point
+from lpmdp.solvers.learning.lstd import Equations, PolicyEquations, Solvability
 from lpmdp.solvers.learning.model_based import estimate_mdp
 from lpmdp.solvers.learning.targets import Estimate, Target
 from lpmdp.solvers.residual.coordinates import Coordinates
-from lpmdp.typing import Array, Matrix, MatrixLike
+from lpmdp.solvers.residual.objective import BellmanResidual
+from lpmdp.typing import Array, MatrixLike
 
-_LARGEST_DENSE_SYSTEM = 2000
-
-
-@library_failures("evaluating a policy by least squares")
-def _solve(matrix: Matrix, right: Array) -> Array:
-    """Directions that no sample sees make the system singular, and are left as they are."""
-    sizes = np.ravel(dense(abs(matrix).max(axis=1)))
-    factors = 1 / np.where(sizes > 1e-14 * sizes.max(), sizes, np.inf)
-    if is_sparse(matrix) and len(right) > _LARGEST_DENSE_SYSTEM:
-        from scipy.sparse.linalg import splu
-
-        ridged = scale_rows(sparse.csr_array(matrix), factors) - 1e-13 * sparse.eye_array(len(right))
-        return np.asarray(splu(ridged.tocsc()).solve(factors * right))
-    return np.asarray(
-        linalg.lstsq(scale_rows(dense(matrix), factors), factors * right, 1e-12, lapack_driver="gelsy")[0]
-    )
+_FAILURES = {
+    None: "LSPI has not converged after {rounds} rounds",
+    Solvability.CONTRADICTORY: (
+        "no fixed point exists for the policy that LSPI reached: its equations are singular to rounding, "
+        "and contradict each other"
+    ),
+    Solvability.HARDLY_SEEN: (
+        "LSPI has not converged: its fixed point depends on combinations of the features that the samples "
+        "or weights hardly see; use fewer features, or cover more pairs"
+    ),
+}
 
 
-def _iterate(
-    problem: Problem, weights: Array, theta0: Array | None, rounds: int
-) -> tuple[Array, list[float], bool]:
+class _Run(NamedTuple):
+    theta: Array
+    changes: list[float]
+    solvability: Solvability | None = None  # of the policy at which the run came to rest, if it did
+
+
+def _improved_policy(function: BellmanResidual, point: Point) -> Array:
+    """By pair. The rule for ties keeps rounding from choosing the policy that is evaluated next."""
+    if function.temperature:
+        return np.asarray(point.state.policy)
+    return as_policy(function.mdp, greedy_policy(function.mdp, function.preferences(point.state.q)))
+
+
+def _iterate(problem: Problem, weights: Array, theta0: Array | None, rounds: int) -> _Run:
     """Evaluating the policy of Q by least squares is a Newton step on features' W (F Q - Q) = 0."""
     if not problem.plain_span.rank:
-        return np.zeros(problem.n_features), [], True
+        return _Run(np.zeros(problem.n_features), [], Solvability.SOLVED)
     coordinates = Coordinates(problem)
-    function, norm = coordinates.function, Norm(2.0)
-    tests = scale_rows(function.basis, weights).T
+    function, norm, equations = coordinates.function, Norm(2.0), Equations(coordinates, weights)
     point, changes, visited = norm.at(function, coordinates.x_of(theta0)), [], list[tuple[float, Array]]()
-    for _ in range(rounds):
-        slopes = function.jacobian(policy_average(problem.mdp, point.state.policy, function.basis))
-        step = _solve(tests @ slopes, -(tests @ (point.residual / function.scale)))
+    for number in range(1, rounds + 1):
+        evaluation = PolicyEquations(equations, _improved_policy(function, point))
+        step, is_last = evaluation.step(point)
         point = norm.at(function, point.x + step)
         changes.append(sup(function.basis @ step))
-        if changes[-1] <= 1e-9 * point.largest + 1e3 * problem.mdp.horizon * function.noise(point):
-            return coordinates.theta_at(point.x), changes, True
+        report(
+            ("least_squares_policy_iteration", *LEARNING),
+            "round %d of LSPI changed Q by %.3g",
+            number,
+            changes[-1],
+        )
+        if is_last:
+            solvability = evaluation.solvability()
+            if solvability is Solvability.CONTRADICTORY:
+                return _Run(np.zeros(problem.n_features), changes, solvability)
+            return _Run(coordinates.theta_at(point.x), changes, solvability)
         if not point.value < 1e100 or any(sup(point.x - x) <= 1e-9 * sup(step) for _, x in visited):
             break
         visited.append((float(weights @ (point.residual / function.scale) ** 2), point.x))
-    best = min(visited, key=lambda entry: entry[0])[1] if visited else 0 * point.x
-    return coordinates.theta_at(best), changes, False
+    # The rounds of a cycle can mirror each other. The first is then taken, and not the one rounding favours.
+    least = min((loss for loss, _ in visited), default=0.0)
+    best = next((x for loss, x in visited if loss <= (1 + 1e-9) * least), 0 * point.x)
+    return _Run(coordinates.theta_at(best), changes)
 
 
 def _from_samples(
@@ -112,12 +132,13 @@ def least_squares_policy_iteration(
     -------
     Estimate
         The `theta`, `q` and `policy`. If the policies cycle or the rounds run out, `converged` is False, and
-        this is the round with the least weighted squared Bellman residual.
+        this is the round with the least weighted squared Bellman residual. If LSPI comes to rest at a
+        policy whose equations have no solution, `no_fixed_point` is True as well, and `theta` is 0.
 
     Warns
     -----
     ConvergenceWarning
-        If it does not converge.
+        If it does not converge, or there is no fixed point.
 
     Examples
     --------
@@ -135,8 +156,15 @@ def least_squares_policy_iteration(
     else:
         problem, weights = _from_samples(source, discount, features, temperature or 0.0)
     start = None if theta0 is None else problem.as_theta("theta0", theta0)
-    theta, changes, converged = _iterate(problem, weights, start, as_count("max_iterations", max_iterations))
-    if not converged:
-        warnings.warn(f"LSPI has not converged after {len(changes)} rounds", ConvergenceWarning, stacklevel=2)
-    target = Target(problem.mdp, temperature=problem.temperature)
-    return Estimate(target, problem.q(theta), np.array(changes), theta, converged=converged)
+    run = _iterate(problem, weights, start, as_count("max_iterations", max_iterations))
+    if run.solvability is not Solvability.SOLVED:
+        message = _FAILURES[run.solvability].format(rounds=len(run.changes))
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return Estimate(
+        Target(problem.mdp, temperature=problem.temperature),
+        problem.q(run.theta),
+        np.array(run.changes),
+        run.theta,
+        converged=run.solvability is Solvability.SOLVED,
+        no_fixed_point=run.solvability is Solvability.CONTRADICTORY,
+    )

@@ -136,7 +136,8 @@ def online_q_iteration(
         history.append(sup(q - previous))
         policy = exploration * uniform + (1 - exploration) * target.policy(q)
     size = mdp.horizon * (sup(simulator.entry_rewards) + noise + temperature * math.log(mdp.n_actions))
-    return Estimate(target, q, np.array(history), diverged=sup(q) > 1e3 * (size or 1.0))
+    # Minibatch steps on ever new samples never come to rest.
+    return Estimate(target, q, np.array(history), diverged=sup(q) > 1e3 * (size or 1.0), converged=False)
 
 
 def _learner(mdp: MDP, features: Any, regressor: Any, rng: np.random.Generator) -> tuple[Any, Any]:

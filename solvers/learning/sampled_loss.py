@@ -199,10 +199,15 @@ class _NewtonDescent:
             system = self.loss.newton_system(target, self.q.high, residuals, self.basis)
             direction = _solve(*system, accuracy=min(1e3 * tolerance, 1e-2))
             change, length = self.basis @ direction, min(4 * length, 1.0)
-            while (residuals := self.loss.residuals(target, self.q + length * change)) @ residuals >= value:
-                if (length := length / 2) * sup(change) <= EPS * sup(
-                    target.values(self.q.high)
-                ) or length < 1e-15:
+            # A fall that the step's own rounding explains is none. Following it would lead to infinity.
+            moved = self.loss.roots * np.abs(change[self.loss.counts.entry_pairs])
+            rounding = 8 * EPS * float(np.abs(residuals) @ moved)
+            while True:
+                residuals = self.loss.residuals(target, self.q + length * change)
+                if residuals @ residuals < value - length * rounding:
+                    break
+                length /= 2
+                if length * sup(change) <= EPS * sup(target.values(self.q.high)) or length < 1e-15:
                     return True
             self.point, self.q = self.point + length * direction, self.q + length * change
             before, value = value, float(residuals @ residuals)

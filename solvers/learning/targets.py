@@ -75,9 +75,12 @@ class Estimate:
     history : ndarray
         For each round, the largest change of Q, or for a minimiser its loss.
     diverged : bool
-        Whether the values grew to a thousand times the size that the data's rewards allow.
+        Whether the values grew to a thousand times the size that the data's rewards allow, without settling.
     converged : bool
-        False if a minimiser stopped before its stopping test was met.
+        Whether `q` is a fixed point of the method on its data, or for a minimiser whether its stopping test
+        was met. It is True for a method that does not iterate.
+    no_fixed_point : bool
+        Whether LSPI came to rest at a policy whose equations have no solution.
     """
 
     target: Target = field(repr=False)
@@ -86,11 +89,15 @@ class Estimate:
     theta: Array | None = None
     diverged: bool = False
     converged: bool = True
+    no_fixed_point: bool = False
 
     @cached_property
     def policy(self) -> Array:
         """Probabilities (S, A): the greedy or Boltzmann policy of `q`, or the one that was evaluated."""
-        return self.target.space.policy_table(self.target.policy(self.q))
+        target = self.target
+        if target.probabilities is None and not target.temperature:
+            return target.space.policy_table(as_policy(target.space, self.greedy))
+        return target.space.policy_table(target.policy(self.q))
 
     @cached_property
     def greedy(self) -> Indices:

@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import as_count, as_discount, as_positive
+from lpmdp._bellman.backups import backup
 from lpmdp._bellman.scales import is_forbidden
 from lpmdp._numerics.matrices import sup
 from lpmdp.errors import InputError
 from lpmdp.sampling.samples import Transitions
 from lpmdp.sampling.simulator import CHUNK
+from lpmdp.solvers.learning.fixed_points import is_at_rest
 from lpmdp.solvers.learning.model_based import estimate_mdp, unvisited_reward
 from lpmdp.solvers.learning.targets import Estimate, Target
 from lpmdp.typing import Array, PolicyLike
@@ -54,7 +56,7 @@ def q_learning(
     Returns
     -------
     Estimate
-        The learned `q`, with its `policy`.
+        The learned `q`, with its `policy`. It has `converged` if it solves the data's Bellman equation.
 
     Examples
     --------
@@ -68,11 +70,10 @@ def q_learning(
         )
     discount, target = as_discount(discount), Target(transitions.space, policy, ends=transitions.ends)
     rule = (1.0, 1 - discount) if step_size is None else (1 / as_positive("step_size", step_size, 1), 0.0)
+    counts = transitions.counts
+    model = estimate_mdp(counts, discount)
     if q0 is None:
-        counts = transitions.counts
-        ignored = is_forbidden(estimate_mdp(counts, discount)) & (
-            target.probabilities is None or target.probabilities == 0
-        )
+        ignored = is_forbidden(model) & (target.probabilities is None or target.probabilities == 0)
         counted = transitions.rewards[~ignored[transitions.pairs]] if ignored.any() else transitions.rewards
         rewards = np.where(
             counts.unvisited, unvisited_reward(counts, unvisited), counted.mean() if len(counted) else 0.0
@@ -83,7 +84,8 @@ def q_learning(
     for _ in range(as_count("passes", passes)):
         previous, q = q, _run(transitions, discount, target, q, divisors, rule[1])
         history.append(sup(q - previous))
-    return Estimate(target, q, np.array(history))
+    residual = (backup(model, target.values(q)) - q) * (counts.visits > 0)
+    return Estimate(target, q, np.array(history), converged=is_at_rest(model, 0.0, q, residual))
 
 
 def td_evaluation(

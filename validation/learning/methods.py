@@ -206,12 +206,13 @@ def _roll_out(task: LearningTask) -> Learned:
 
 
 def _improve(task: LearningTask) -> Learned:
-    inner, played = evaluator_of(task.options), []
+    inner, played, diverged = evaluator_of(task.options), [], []
     options = keep_options(task.options, inner.options - {"iterations", "step_size", "temperature"})
 
     def evaluate(policy: Array) -> Array:
         learned = inner.run(replace(task, options=replace(options, policy=policy), judged=False))
         played.append(learned.played)
+        diverged.append(learned.estimate.diverged)
         return learned.estimate.q
 
     known = (
@@ -221,7 +222,8 @@ def _improve(task: LearningTask) -> Learned:
     )
     assert known is not None
     run = soft_policy_iteration(known, task.rounds(50, least=0), evaluate, step_size=task.options.step_size)
-    found = Estimate(Target(known, run.policy), run.q, np.zeros(0))
+    # Its policies only approach a greedy one, so no round is a fixed point.
+    found = Estimate(Target(known, run.policy), run.q, np.zeros(0), diverged=any(diverged), converged=False)
     visits = None if task.data is None else as_counts(task.data).visits
     return Learned(
         found, () if task.truth is None else check_regret(task.truth, run, visits).checks, sum(played)

@@ -153,7 +153,9 @@ class LearningReport(Displayed):
         return {name: value for name, value in vars(self).items() if name not in ("estimate", "ends")} | {
             "radii": None if self.radii is None else self.radii._asdict(),
             "checks": [check.to_dict() for check in self.checks],
+            "converged": self.estimate.converged,
             "diverged": self.estimate.diverged,
+            "no_fixed_point": self.estimate.no_fixed_point,
             "policy": {str(state): action for state, action, _, _ in states},
             "probabilities": {str(state): chance for state, _, chance, _ in states},
             "values": {str(state): value for state, _, _, value in states},

@@ -410,9 +410,13 @@ def _data_notes(counts: Counts, options: Options) -> list[str]:
 
 
 def _result_notes(found: Estimate, bound: float, trivial: float) -> list[str]:
-    remarks = {
-        "The iteration diverged, so its values mean nothing.": found.diverged,
-        "The minimiser stopped before it converged.": not found.converged,
-        "The bound is above what any policy can lose, so it says nothing here.": trivial < bound < math.inf,
-    }
-    return [text for text, applies in remarks.items() if applies]
+    notes = []
+    if found.diverged:
+        notes.append("The iteration diverged, so its values mean nothing.")
+    elif found.no_fixed_point:
+        notes.append("No fixed point exists for the policy that LSPI reached, so theta is left at 0.")
+    elif not found.converged:
+        notes.append("The method stopped before it converged.")
+    if trivial < bound < math.inf:
+        notes.append("The bound is above what any policy can lose, so it says nothing here.")
+    return notes

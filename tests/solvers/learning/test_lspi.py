@@ -48,6 +48,16 @@ def test_a_cycle_is_reported():
     assert not found.converged and len(found.history) < 10 and found.history[-1] > 1e-3
 
 
+def test_rounding_does_not_choose_among_the_mirrored_rounds_of_a_cycle():
+    mdp, answers = examples.grid_world(8), []
+    phi = features.polynomial(mdp, 1)
+    for seed in range(8):
+        rotation = np.linalg.qr(np.random.default_rng(seed).normal(size=(12, 12)))[0]
+        with pytest.warns(ConvergenceWarning):
+            answers.append(least_squares_policy_iteration(Problem(mdp, phi @ rotation, 0)).q)
+    assert np.ptp(answers, axis=0).max() < 1e-9
+
+
 def test_arguments_that_do_not_go_together():
     with pytest.raises(InputError, match="its own discount"):
         least_squares_policy_iteration(examples.showcase(), 0.5)

@@ -149,7 +149,7 @@ def run(capsys, tmp_path, monkeypatch):
         with pytest.raises(SystemExit) as stop:
             main(["learn", *line.split()])
         printed = capsys.readouterr()
-        return stop.value.code, printed.out + printed.err
+        return stop.value.code, printed.out or printed.err
 
     return command
 
