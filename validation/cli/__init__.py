@@ -4,14 +4,13 @@ import atexit
 import gc
 import sys
 import traceback
-import warnings
 from typing import Annotated
 
 import typer
 
 import lpmdp
-from lpmdp.errors import ConvergenceWarning, InputError, NumericalError
-from lpmdp.validation.cli import batch, certify, compute, learn, output, paper, search
+from lpmdp.errors import InputError, NumericalError
+from lpmdp.validation.cli import batch, certify, compute, learn, messages, output, paper, search
 from lpmdp.validation.cli.help import GroupedCommand
 
 app = typer.Typer(
@@ -65,8 +64,7 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # results say so themselves
+        with messages.shown():
             app(arguments, prog_name="lpmdp")
     except SystemExit as stop:
         # Typer exits with 1 when help meets a closed pipe, and 1 would mean that a bound is violated.

@@ -1,14 +1,13 @@
 """`lpmdp batch`, `lpmdp report` and `lpmdp replay`."""
 
 import sys
-import warnings
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from lpmdp.errors import InputError, MismatchWarning
-from lpmdp.validation.cli import options, output
+from lpmdp.validation.cli import messages, options, output
 from lpmdp.validation.cli.certify import SaveOption
 
 FolderArgument = Annotated[Path, Argument(help="The folder of a study.")]
@@ -80,15 +79,13 @@ def replay(
         from lpmdp.validation.studies.store import input_files
 
         check_output(save, [*input_files(folder), *(files or ())])
-    with output.working("rebuilding"), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", MismatchWarning)
+    with output.working("rebuilding"), messages.collected(MismatchWarning) as mismatches:
         result = validation.replay(folder, row, load_functions(files))
     if save and not isinstance(result, validation.Certificate):
         raise InputError(f"row {row} is a learning run, which has no certificate to save")
     output.print_result(result, json)
     if save and isinstance(result, validation.Certificate):
         result.save(save)
-    for warning in (warning for warning in caught if warning.category is MismatchWarning):
-        output.print_text(f"lpmdp: {warning.message}", sys.stderr)
+    if mismatches:
         raise Exit(output.VIOLATED)
     output.exit_if_violated(result.checks)

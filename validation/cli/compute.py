@@ -1,13 +1,12 @@
 """`lpmdp solve` and `lpmdp project`."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from lpmdp.errors import ConvergenceWarning, InputError
-from lpmdp.validation.cli import options, output
+from lpmdp.validation.cli import messages, options, output
 
 
 def solve(
@@ -86,8 +85,7 @@ def project(
 
     if target is None and model and model.lower().endswith(".npy"):
         target, model = Path(model), None
-    with output.working("projecting"), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ConvergenceWarning)
+    with output.working("projecting") as say, messages.collected(ConvergenceWarning) as caught:
         if model is None and target is not None:
             if features is None or p == "auto" or "," in p or lookahead:
                 raise InputError("without a model, give --features FILE, one --p NUMBER and no --lookahead")
@@ -102,7 +100,9 @@ def project(
             )
             problem = stated.problem(p)
             if target is None:
+                say("solving the model")
                 vector = solvers.solve(problem.mdp, problem.temperature).q
+                say("projecting")
             else:
                 vector = loading.load_vector(target, problem.mdp)
             vector = vector - problem.q([0] * problem.n_features)
@@ -111,7 +111,7 @@ def project(
                 solvers.project(vector, problem.features, problem.p, problem.weights, method),
             )
     figures = {name: getattr(result, name) for name in ("distance", "lower_bound", "method", "rank")}
-    notes = [f"Warning: {warning.message}." for warning in caught]
+    notes = [f"Warning: {warning}." for warning in caught]
     if json:
         return output.print_json(
             {"p": exponent, **figures, "notes": notes, "theta": result.theta, "dual": result.dual}

@@ -115,13 +115,15 @@ def working(description: str) -> Iterator[Callable[[str], None]]:
     with _status_line() as show, redirect_stdout(sys.stderr):
         (status := _Status(show)).say(description)
         LOGGER.addHandler(status)
-        level = LOGGER.level
+        level, propagates = LOGGER.level, LOGGER.propagate
         LOGGER.setLevel(logging.INFO)
+        LOGGER.propagate = False  # a user's file may have given the root logger a handler
         try:
             yield status.say
         finally:
             LOGGER.removeHandler(status)
             LOGGER.setLevel(level)
+            LOGGER.propagate = propagates
 
 
 @contextmanager
