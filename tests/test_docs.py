@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import logging
 import pkgutil
 import re
 import shlex
@@ -15,6 +16,17 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These take minutes, or need a cluster or a file of the reader's. Other tests run them on small inputs.
 NOT_RUN = ("reproduce", "batch broad", "batch control", "--scheduler", " ID", "log.csv")
+
+
+@pytest.fixture(autouse=True)
+def logging_as_it_was():
+    """An example may set up logging, which must not reach later tests. Pytest restores warning filters."""
+    loggers = [logging.getLogger(name) for name in ("", "lpmdp", "lpmdp.progress")]
+    before = [(logger.level, list(logger.handlers)) for logger in loggers]
+    yield
+    for logger, (level, handlers) in zip(loggers, before, strict=True):
+        logger.setLevel(level)
+        logger.handlers[:] = handlers
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -34,6 +46,7 @@ def test_page(page, lpmdp):
                 )
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+    assert not logging.getLogger("lpmdp").level, "an example leaves the logger on"
 
 
 def test_docstrings():
