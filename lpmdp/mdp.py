@@ -140,7 +140,7 @@ class MDP:
         """Take the model from a Gymnasium toy-text environment.
 
         If episodes can end, an absorbing state with the label "end" is added after the environment's own
-        states.
+        states. A wrapper that may change rewards, actions, observations or moves is refused.
 
         Parameters
         ----------

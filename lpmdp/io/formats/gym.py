@@ -9,6 +9,7 @@ import numpy as np
 from lpmdp._arguments.checks import as_count, as_number, as_vector
 from lpmdp._model_data import ModelData, from_rows, with_end_label
 from lpmdp.errors import InputError, import_extra
+from lpmdp.io.formats.gym_wrappers import bare_environment
 from lpmdp.typing import Array
 
 
@@ -63,12 +64,10 @@ def _coordinates(env: Any, n_states: int) -> Array:
 def from_gymnasium(env_or_id: Any) -> ModelData:
     """The model of an environment. Its states keep their numbers, and the absorbing end state is last."""
     env = _make(env_or_id) if isinstance(env_or_id, str) else env_or_id
-    env = getattr(env, "unwrapped", env)
+    env = bare_environment(env)
     table = env if isinstance(env, Mapping | list) else getattr(env, "P", {})
     if not (rows := list(_rows(table))):
         raise InputError(f"{type(env).__name__} has no transition table P, as toy-text environments have")
-    if getattr(env, "fickle_passenger", False):
-        raise InputError("Taxi's table P leaves out the fickle passenger; use fickle_passenger=False")
     states, actions, successors, probabilities, rewards = np.array(rows, dtype=float).T
     n_states = len(table)
     coordinates, start = _coordinates(env, n_states), getattr(env, "initial_state_distrib", None)

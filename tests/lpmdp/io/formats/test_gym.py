@@ -4,6 +4,8 @@ from types import SimpleNamespace
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import wrappers
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lpmdp import MDP, InputError, load
@@ -83,3 +85,66 @@ def test_without_gymnasium_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     with pytest.raises(InputError, match=r"\[gym\]"):
         load("gym:FrozenLake-v1", 0.9)
+
+
+class Bonus(wrappers.RecordEpisodeStatistics):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, reward + 1, *rest
+
+
+class OtherStart(gymnasium.Wrapper):
+    def reset(self, **options):
+        self.unwrapped.s = 5
+        return 5, {}
+
+
+class Named(gymnasium.Wrapper):
+    title = "lake"
+
+
+def lake(**options):
+    return gymnasium.make("FrozenLake-v1", is_slippery=False, **options)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda env: wrappers.TransformReward(env, lambda reward: 2 * reward),
+        lambda env: wrappers.ClipReward(env, 0, 0.5),
+        wrappers.NormalizeReward,
+        lambda env: wrappers.TransformAction(env, lambda action: 3 - action, env.action_space),
+        lambda env: wrappers.StickyAction(env, 0.25),
+        lambda env: wrappers.TransformObservation(env, lambda state: state // 4, env.observation_space),
+        lambda env: wrappers.DelayObservation(env, 1),
+        Bonus,
+        OtherStart,
+    ],
+)
+def test_a_wrapper_that_changes_the_model_is_refused_at_any_depth(wrap):
+    env = wrap(lake())
+    for outer in env, wrappers.TimeLimit(env, 10):
+        with pytest.raises(InputError, match=rf"wrapper {type(env).__name__} may change.*env\.unwrapped"):
+            MDP.from_gymnasium(outer, 0.9)
+    assert solve(MDP.from_gymnasium(env.unwrapped, 0.9)).v[0] == pytest.approx(0.9**5)
+
+
+@pytest.mark.parametrize(
+    "wrap", [wrappers.RecordEpisodeStatistics, wrappers.Autoreset, wrappers.RenderCollection, Named]
+)
+def test_a_harmless_wrapper_passes(wrap):
+    assert solve(MDP.from_gymnasium(wrap(lake(render_mode="ansi")), 0.9)).v[0] == pytest.approx(0.9**5)
+
+
+def test_a_subclass_is_refused_only_if_it_steps_in_its_own_way():
+    class Small(FrozenLakeEnv):
+        def __init__(self):
+            super().__init__(desc=["SG"], is_slippery=False)
+
+    class Shaped(Small):
+        def step(self, action):
+            return super().step(3 - action)
+
+    assert solve(MDP.from_gymnasium(Small(), 0.9)).v[0] == pytest.approx(1)
+    with pytest.raises(InputError, match="Shaped has a step or reset of its own"):
+        MDP.from_gymnasium(Shaped(), 0.9)
