@@ -1,12 +1,18 @@
 """Put labelled numbers, from pandas, a dictionary or a file, into a model's order. Labels beat position."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from lpmdp._arguments.checks import as_floats
+from lpmdp._id_columns import doubt_first_feature, refuse_ids_as_values
+from lpmdp._indexes import index_positions, key_index, leading_labels
 from lpmdp._labels import Labels, column_key, find_labels, listed, notice
+from lpmdp._tuple_labels import has_tuples
 from lpmdp.errors import InputError
 from lpmdp.typing import Indices
 
@@ -15,7 +21,8 @@ LABEL_COLUMNS = {"state": ("idstate", "idstatefrom", "state_id"), "action": ("id
 _KINDS = {column_key(alias): kind for kind, others in LABEL_COLUMNS.items() for alias in (kind, *others)}
 _INDEX_KINDS = _KINDS | dict.fromkeys(["s", "states", "obs", "observation", "observations"], "state")
 _INDEX_KINDS |= dict.fromkeys(["a", "actions"], "action")
-INDEX_HEADERS = "index", "id", "unnamed0", "unnamed1"
+is_index_header = re.compile(r"index|id|unnamed\d").fullmatch
+_CELLS = "must be a table with one number or name in each cell"
 RowKind = Literal["pair", "state"] | None
 Place = Callable[[int], str]
 
@@ -38,36 +45,21 @@ def is_labelled(values: Any) -> bool:
     return hasattr(values, "reset_index") or (isinstance(values, Mapping) and not hasattr(values, "nnz"))
 
 
-def _positions(given: Any, known: Labels, kind: str, is_named: bool, place: Place) -> Indices | None:
-    """Where the entries of an index are among the model's labels. None if they are not labels."""
-    numbers = given.to_numpy() if not is_named and given.dtype.kind in "iuf" else None
-    rising = numbers is not None and bool((np.diff(numbers) > 0).all())
-    if rising and len(given) > len(known):
-        return None
-    codes, distinct = given.factorize(use_na_sentinel=False)
-    found: Indices = find_labels(distinct.tolist(), known)[codes]
-    if numbers is not None and len(distinct) < len(given):  # as after a concat
-        notice("%s: the index repeats itself, so the order alone counts", place(0))
-        return None
-    if found.min() >= 0:
-        if numbers is None or not (rising and numbers[0] in (0, 1) and np.ptp(numbers) == len(found) - 1):
-            return found
-        if (found == np.arange(len(found))).all():
-            return None
-        readings = f"{numbers[0]:g} to {numbers[-1]:g} may be positions, or the labels of {kind}s"
-        raise InputError(f"{place(0)}: {readings}, whose order differs; name them '{kind}', or remove them")
-    if rising:
-        return None
-    if numbers is None and not is_named and found.max() < 0:
-        notice("%s: no %s has a name like %r, so the order alone counts", place(0), kind, distinct[0])
-        return None
-    row = int(found.argmin())
-    rule = "" if numbers is None else ", and row numbers must count up"
-    raise InputError(f"{place(row)}: {kind} is {given.tolist()[row]!r}; the model has no such {kind}{rule}")
+@contextmanager
+def _plain_cells(name: str) -> Iterator[None]:
+    """pandas fails in many ways on cells that hold lists or arrays, and the cause is always that."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} {_CELLS}") from error
 
 
 def _is_text(column: Any) -> bool:
-    return column.dtype.kind == "O" and all(isinstance(cell, str) for cell in column.dropna().unique())
+    return column.dtype.kind == "O" and all(
+        isinstance(cell, str | tuple) for cell in column.dropna().unique()
+    )
 
 
 def _row_labels(
@@ -85,7 +77,7 @@ def _row_labels(
                 kind = candidate if (find_labels(column.dropna().unique(), known) >= 0).any() else None
         if kind and kind not in named:
             named[kind] = column
-        elif key in INDEX_HEADERS and not kept and at + 1 < frame.shape[1]:
+        elif is_index_header(key) and not kept and at + 1 < frame.shape[1]:
             saved_index.append(column)
         else:
             kept.append(at)
@@ -93,10 +85,11 @@ def _row_labels(
     unnamed = saved_index or others
     is_default = not saved_index and type(frame.index).__name__ == "RangeIndex"
     if "state" not in keys and unnamed and not (is_default and "action" in keys and kept):
-        keys["state"] = unnamed[0], len(unnamed) > 1 or "action" in keys
-        unnamed = unnamed[1:]
+        labels, rest = leading_labels(unnamed, space.states)
+        keys["state"] = labels, len(unnamed) > 1 or "action" in keys
+        unnamed = rest
     if "action" not in keys and unnamed and len(saved_index or levels) > 1:
-        keys["action"] = unnamed[0], True
+        keys["action"] = leading_labels(unnamed, space.actions)[0], True
     return keys, frame if len(kept) == frame.shape[1] else frame.iloc[:, kept]
 
 
@@ -109,7 +102,7 @@ def _without_text(name: str, frame: Any) -> Any:
     return frame
 
 
-def without_labels(name: str, values: Any) -> Any:
+def without_labels(name: str, values: Any, is_features: bool = False) -> Any:
     """The numbers of a table in its own order, where there is no model to match its labels to."""
     if not is_labelled(values):
         return values
@@ -121,7 +114,10 @@ def without_labels(name: str, values: Any) -> Any:
         raise InputError(
             f"{name}: its row numbers are out of order, so the order meant is unclear; sort or remove them"
         )
-    return _without_text(name, frame).to_numpy()
+    frame = _without_text(name, frame)
+    if is_features and not is_named and frame.size:
+        doubt_first_feature(name, frame, (), is_short=False)
+    return frame.to_numpy()
 
 
 def _has_states_across(space: Space, frame: Any) -> bool:
@@ -145,7 +141,7 @@ def _ordered_columns(frame: Any, known: Labels, kind: str, name: str, fill: floa
     is_named = _INDEX_KINDS.get(column_key(frame.columns.name)) == kind
     if not _has_header(frame) or (frame.shape[1] == 1 and not is_named):
         return frame.to_numpy()
-    if (found := _positions(frame.columns, known, kind, is_named, lambda _: f"{name}, header")) is None:
+    if (found := index_positions(frame.columns, known, kind, is_named, lambda _: f"{name}, header")) is None:
         return frame.to_numpy()
     if len(set(found)) < len(found):
         raise InputError(f"{name} has two columns for one {kind}")
@@ -160,42 +156,24 @@ def _has_header(frame: Any) -> bool:
     return not all(re.fullmatch(r"column \d+|V\d+", str(header)) for header in frame.columns)
 
 
-def _lists_states(space: Space, frame: Any) -> Indices | None:
-    """The states that a first column of numbers would name, if it names each once."""
-    if frame.shape[1] < 2 or not 2 < len(frame) <= len(space.states) or frame.columns.dtype.kind != "O":
-        return None
-    found = find_labels(frame.iloc[:, 0].tolist(), space.states)
-    return found if found.min() >= 0 and len(set(found)) == len(found) else None
-
-
-def _doubt_first_feature(space: Space, name: str, frame: Any) -> None:
-    """A first column with no header, or a short one such as s, may hold the labels of the states."""
-    if not frame.shape[1] or (
-        _has_header(frame) and _INDEX_KINDS.get(column_key(frame.columns[0])) != "state"
-    ):
-        return
-    if (found := _lists_states(space, frame)) is not None and (np.diff(found) < 0).any():
-        readings = "the first column may be the states, or a feature"
-        raise InputError(f"{name}: {readings}; head it 'state', or give it another name")
-    if found is not None or _has_header(frame):
-        notice("%s: %r is read as a feature; head it 'state' if it holds labels", name, frame.columns[0])
-
-
 def _as_pandas(space: Space, name: str, values: Any) -> Any:
     """The keys of a dictionary are states or pairs. The keys of dictionaries inside it are actions."""
     import pandas as pd
 
     if not isinstance(values, Mapping):
         return values
-    if not all(isinstance(row, Mapping | list | np.ndarray) for row in values.values()):
-        series = pd.Series(values)
-        return series.rename_axis("state") if series.index.nlevels == 1 else series
-    frame = pd.DataFrame(list(values.values()), list(values))
+    index, rows = key_index(list(values)), list(values.values())
+    if not all(isinstance(row, Mapping | list | np.ndarray) for row in rows):
+        return pd.Series(rows, index)
+    if any(isinstance(row, np.ndarray) and row.ndim != 1 for row in rows):
+        raise InputError(f"{name} {_CELLS}")
     is_square = len(space.states) > 1 and set(map(str, space.states)) == set(map(str, space.actions))
-    if is_square and any(isinstance(row, Mapping) for row in values.values()):
+    if is_square and any(isinstance(row, Mapping) for row in rows):
         readings = "the outer keys may be states, or actions as `DataFrame.to_dict` gives them"
         raise InputError(f"{name}: {readings}; use pairs (state, action) as keys, or a DataFrame")
-    return frame.rename_axis("state") if frame.index.nlevels == 1 else frame
+    if len(set(map(len, rows))) > 1:  # some states have fewer actions
+        rows = [row if isinstance(row, Mapping) else dict(enumerate(row)) for row in rows]
+    return pd.DataFrame(rows, index)
 
 
 def _labels_and_values(space: Space, name: str, values: Any, is_features: bool, fill: float | None) -> Any:
@@ -208,20 +186,17 @@ def _labels_and_values(space: Space, name: str, values: Any, is_features: bool, 
     keys, frame = _row_labels(space, values, _INDEX_KINDS if has_short and not is_features else _KINDS)
     frame = _without_text(name, frame)
     if is_features:
-        if "state" in keys and not keys["state"][1] and keys["state"][0].dtype.kind != "O":
-            _doubt_first_feature(space, name, frame)
+        if "state" in keys and not keys["state"][1] and keys["state"][0].dtype.kind != "O" and frame.size:
+            is_short = _INDEX_KINDS.get(column_key(frame.columns[0])) == "state"
+            doubt_first_feature(name, frame, space.states, is_short)
         return keys, frame.to_numpy()
     if _has_states_across(space, frame):
         frame = frame.set_axis(pd.Index((keys.get("action") or keys["state"])[0].to_numpy())).T
         keys = {"state": (frame.index, True)}
     elif "action" in keys:
         return keys, frame.to_numpy()
-    is_bare = (
-        not keys["state"][1] and frame.shape[1] == 2 and find_labels(frame.columns, space.actions).min() < 0
-    )
-    if is_bare and _lists_states(space, frame) is not None:
-        readings = "the first column may be the states, or the values of the first action"
-        raise InputError(f"{name}: {readings}; head it 'state', or head both columns with their actions")
+    if not keys["state"][1] and find_labels(frame.columns, space.actions).min(initial=0) < 0:
+        refuse_ids_as_values(name, frame, space.states, _has_header(frame))
     return keys, _ordered_columns(frame, space.actions, "action", name, fill)
 
 
@@ -233,12 +208,12 @@ def _ordered_rows(
     if "state" not in keys:
         raise InputError(f"{name} has labels of actions, but none of states")
     (states, is_named), by_pair = keys["state"], "action" in keys
-    if (found := _positions(states, space.states, "state", is_named, place)) is None:
+    if (found := index_positions(states, space.states, "state", is_named, place)) is None:
         return array, None
     count = len(space.states) - (space.has_end and found.max() < len(space.states) - 1)
     wanted = np.arange(count)
     if by_pair:
-        actions = np.asarray(_positions(keys["action"][0], space.actions, "action", True, place))
+        actions = np.asarray(index_positions(keys["action"][0], space.actions, "action", True, place))
         found = found * len(space.actions) + actions
         wanted = (space.pair_states * len(space.actions) + space.pair_actions)[space.pair_states < count]
     if (repeated := pd.Index(found).duplicated()).any():
@@ -274,15 +249,13 @@ def in_model_order(
         return values, None
     import pandas as pd
 
-    try:
+    if not len(values):
+        raise InputError(f"{name} is empty")
+    with _plain_cells(name):
         keys, array = _labels_and_values(space, name, _as_pandas(space, name, values), is_features, fill)
         array, kind = _ordered_rows(
             space, name, keys, array, fill, place or (lambda row: f"{name}, row {row}")
         )
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a table with one number or name in each cell ({error})") from error
     array = np.where(pd.isna(array), np.nan, array) if array.dtype.kind == "O" else array
     return array[:, 0] if array.shape[1] == 1 and not is_features else array, kind
 
@@ -301,10 +274,17 @@ def by_next_state(name: str, values: Any, states: Labels | None, actions: Labels
         return [by_next_state(f"{name}[{at}]", item, states, [0]) for at, item in enumerate(values)]
     if not hasattr(values, "reset_index") or values.ndim != 2:
         return values
-    keys, frame = _row_labels(_NO_MODEL, values)
+    with _plain_cells(name):
+        keys, frame = _row_labels(_NO_MODEL, values)
+    if any(_is_text(column) for _, column in frame.items()):
+        raise InputError(
+            f"{name} needs a column of numbers for each next state; pass a table of rows to load"
+        )
     if states is None:
         states = tuple(frame.columns) if _has_names(frame.columns) else range(frame.shape[1])
     if actions is None:
+        if has_tuples(states):
+            keys = _row_labels(_NO_MODEL._replace(states=states), values)[0]
         named = keys["action"][0].unique() if "action" in keys else ()
         actions = tuple(named) if _has_names(named) else range(max(len(frame) // max(len(states), 1), 1))
     space = Space(states, actions, *np.divmod(np.arange(len(states) * len(actions)), len(actions)))
@@ -313,21 +293,44 @@ def by_next_state(name: str, values: Any, states: Labels | None, actions: Labels
 
 
 def _has_names(labels: Any) -> bool:
-    return any(isinstance(label, str) for label in labels)
+    return any(isinstance(label, str | tuple) for label in labels)
 
 
 def by_state(space: Space, name: str, values: Any, fill: float) -> Any:
     """Values by state in the model's order. A state that has none, such as the end, gets `fill`."""
     array = in_model_order(space, name, values, is_features=name == "coordinates", fill=fill)[0]
-    if space.has_end and hasattr(array, "__len__") and np.shape(array)[:1] == (len(space.states) - 1,):
-        return np.concatenate([array, np.full((1, *np.shape(array)[1:]), fill)])
+    if array is None:
+        return None
+    array = as_floats(name, array)
+    if space.has_end and array.shape[:1] == (len(space.states) - 1,):
+        return np.concatenate([array, np.full((1, *array.shape[1:]), fill)])
     return array
+
+
+def _names_one_state(space: Space, start: Any) -> bool:
+    """Whether a start is a label or a position. A tuple may also be masses."""
+    if not isinstance(start, tuple):
+        is_name = isinstance(start, int | str) and not isinstance(start, bool)
+        return is_name and not len(space.states) == start == 1
+    if not has_tuples(space.states):
+        return False
+    state = int(find_labels([start], space.states)[0])
+    fits = len(start) in (len(space.states), len(space.states) - space.has_end)
+    if (
+        state >= 0
+        and fits
+        and all(isinstance(part, Real) and float(part) >= 0 for part in start)
+        and any(start)
+    ):
+        cure = f"give {{{start}: 1}} for the state, or a list for masses"
+        raise InputError(f"start={start} may be the state with that label, or a mass for each state; {cure}")
+    return state >= 0 or not fits
 
 
 def as_start(space: Space, start: Any) -> Any:
     """Masses by state, from such masses or from the label or position of one state."""
     start = start.item() if isinstance(start, np.ndarray | np.generic) and start.ndim == 0 else start
-    if isinstance(start, bool) or not isinstance(start, int | str) or len(space.states) == start == 1:
+    if not _names_one_state(space, start):
         return by_state(space, "start", start, 0.0)
     state = int(find_labels([start], space.states)[0])
     if isinstance(start, int) and 0 <= start < len(space.states):

@@ -9,11 +9,14 @@ from contextlib import contextmanager
 from decimal import Decimal
 
 import numpy as np
+from scipy import sparse
 
+from lpmdp._tuple_labels import parse_tuple, plain_label
 from lpmdp.errors import InputError
 from lpmdp.typing import Indices
 
 Labels = Sequence[Hashable]
+Label = int | str | tuple[Hashable, ...]  # as a table can spell it
 # Whatever is left out of a user's data, or added to it, is reported here.
 notice = logging.getLogger("lpmdp").warning
 _WHOLE = re.compile(r"[+-]?\d{1,99}(\.0*|,0{1,2}|([.,]\d{1,30})?[eE]\+?\d{1,2})?")
@@ -27,14 +30,20 @@ def whole_number(cell: str) -> int | None:
     return int(value) if value == int(value) else None
 
 
-def parse_label(cell: str) -> int | str:
-    """An integer where that loses nothing; 007 stays text."""
+def parse_label(cell: str) -> Label:
+    """An integer or a tuple where that loses nothing; 007 stays text."""
+    if cell.startswith("("):
+        return parse_tuple(cell) or cell
     number = None if re.match(r"0\d", cell) else whole_number(cell)
     return cell if number is None else number
 
 
-def label_key(label: object) -> int | str:
+def label_key(label: object) -> Label:
     """What the spellings of one label share, whatever their letter case or leading zeros."""
+    if isinstance(label, str) and label.startswith("("):
+        label = parse_label(label)
+    if isinstance(label, tuple):
+        return tuple(part if type(part) is int else label_key(part) for part in label)
     number = whole_number(text := str(label))
     return " ".join(unicodedata.normalize("NFC", text).casefold().split()) if number is None else number
 
@@ -44,14 +53,20 @@ def column_key(header: object) -> str:
     return re.sub(r"\(.*\)$|\[.*\]$|[\W_]", "", str(header).strip().casefold().replace("s'", "sprime"))
 
 
-def as_labels(name: str, labels: Labels | None, count: int) -> Labels:
-    """So many distinct labels, as plain Python values. None numbers them from 0."""
-    if labels is None or (isinstance(labels, range) and labels == range(count)):
-        return range(count)
-    items = labels.tolist() if isinstance(labels, np.ndarray) else labels
-    result = tuple(label.item() if isinstance(label, np.generic) else label for label in items)
-    if len(result) != count or len(set(map(str, result))) != count:
-        distinct = len(set(map(str, result)))
+def as_labels(name: str, labels: Labels | None, count: int | None = None) -> Labels:
+    """Distinct labels, as plain Python values. None numbers `count` of them from 0."""
+    if labels is None:
+        return range(count or 0)
+    if isinstance(labels, range) and labels == range(count or len(labels)):
+        return labels
+    if not np.iterable(labels) or sparse.issparse(labels):
+        raise InputError(f"{name} must be a list of names, not of class {type(labels).__name__}")
+    result = tuple(map(plain_label, labels.tolist() if isinstance(labels, np.ndarray) else labels))
+    for kind in set(map(type, result)):
+        if hasattr(kind, "shape"):
+            raise InputError(f"{name} must be a list of names, but holds one of class {kind.__name__}")
+    count, distinct = count or len(result), len(set(map(str, result)))
+    if len(result) != count or distinct != count:
         raise InputError(f"{name} must be {count} distinct names, not {len(result)} with {distinct} distinct")
     return range(count) if result == tuple(range(count)) else result
 
@@ -59,11 +74,12 @@ def as_labels(name: str, labels: Labels | None, count: int) -> Labels:
 def find_labels(given: Labels, known: Labels) -> Indices:
     """Where each label is among the known ones, as spelled or else in another spelling. -1 if nowhere."""
     exact = {str(label): at for at, label in enumerate(known)}
-    loose: dict[int | str, int] = {}
+    loose: dict[Label, int] = {}
     if any(str(label) not in exact for label in given):
         for at, key in enumerate(map(label_key, known)):
             loose[key] = -1 if key in loose else at
-    found = (exact[text] if text in exact else loose.get(label_key(text), -1) for text in map(str, given))
+    texts = zip(given, map(str, given), strict=True)
+    found = (exact[text] if text in exact else loose.get(label_key(label), -1) for label, text in texts)
     return np.fromiter(found, np.int64)
 
 

@@ -12,6 +12,7 @@ from lpmdp.errors import InputError
 from lpmdp.typing import Array, Indices, Matrix
 
 END_LABEL = "end"
+ENDED = -1  # in place of a next state, it ends the episode
 
 
 def sum_tolerance(entries: Any) -> Any:

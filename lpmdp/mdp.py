@@ -18,6 +18,7 @@ from lpmdp._frames import Space, as_start, by_state
 from lpmdp._labels import Labels, as_labels
 from lpmdp._model_data import END_LABEL, ModelData, group_means, sum_tolerance
 from lpmdp._numerics.matrices import EPS, dense, fastest_form, sup
+from lpmdp._tuple_labels import label_coordinates
 from lpmdp.errors import InputError
 from lpmdp.io.formats.arrays import from_arrays, from_quantecon
 from lpmdp.typing import Array, Indices, Matrix, MatrixLike
@@ -37,8 +38,9 @@ class MDP:
     transitions : array_like, sparse array or sequence of matrices
         The transition probabilities: an array with three axes in the stated `layout`, a matrix (S*A, S) whose
         row s*A + a is for that pair, a list with one matrix (S, S) per action, or a table (S, A) of integers
-        that are next states. Nested lists may give some states fewer actions. A row whose sum is 1 but for
-        rounding to six decimals is renormalised, and a state whose rows are all 0 ends the episode.
+        that are next states, in which -1 ends the episode. Nested lists may give some states fewer actions. A
+        row whose sum is 1 but for rounding to six decimals is renormalised, and a state whose rows are all 0
+        ends the episode.
     rewards : array_like, sparse array or sequence of matrices
         An array (S, A) or (S*A,) by pair, (S,) by state, or shaped like `transitions`. A reward of -inf marks
         an unavailable action, whose transitions are ignored.
@@ -48,13 +50,15 @@ class MDP:
         The axes of a three-dimensional array: "sas" (state, action, next state), which is the default, "ass"
         or "ssa". "next" is for a table of next states.
     state_labels : sequence, optional
-        Distinct names for the states, used in all output. By default they are numbered from 0.
+        Distinct names for the states, such as text or tuples, used in all output. By default they are
+        numbered from 0.
     action_labels : sequence, optional
         The same for the actions.
-    start : array_like or int or str, optional
+    start : array_like or int or str or tuple, optional
         The start distribution over the states, or the number or label of one state. None is uniform.
     coordinates : array_like, optional
-        One row per state, for polynomial, radial and Fourier features.
+        One row per state, for polynomial, radial and Fourier features and for tiles. None takes the labels,
+        if they are tuples of numbers.
 
     Attributes
     ----------
@@ -321,9 +325,10 @@ class MDP:
         self._adopt_transitions(data.successors)
         self._adopt_rewards(data.rewards, data.transition_rewards)
         space = self.space
+        coordinates = label_coordinates(self.state_labels) if data.coordinates is None else data.coordinates
         self._set(
             start=as_distribution("start", as_start(space, data.start), n_states),
-            coordinates=_coordinates(by_state(space, "coordinates", data.coordinates, np.nan), n_states),
+            coordinates=_coordinates(by_state(space, "coordinates", coordinates, np.nan), n_states),
         )
 
     def _adopt_transitions(self, matrix: Matrix) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from lpmdp._bellman.optimality import optimality_operator, preferences
 from lpmdp._frames import Place, in_model_order, is_labelled
 from lpmdp._labels import find_labels
 from lpmdp._model_data import sum_tolerance
+from lpmdp._tuple_labels import has_tuples, is_distribution
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
 from lpmdp.typing import Array, Mask
@@ -41,7 +42,7 @@ def _chosen_actions(mdp: MDP, cells: Any, numbers_are: str) -> Array:
 
     Numbers are "positions" or "labels", or "either" if nothing says which.
     """
-    has_text = any(isinstance(cell, str) for cell in cells) if cells.dtype.kind == "O" else False
+    has_text = cells.dtype.kind == "O" and any(isinstance(cell, str | tuple) for cell in cells)
     if not has_text and (numbers_are == "positions" or mdp.action_labels == range(mdp.n_actions)):
         return as_floats("policy", cells)
     given = np.array([cell is not None and cell == cell for cell in cells.tolist()])
@@ -71,10 +72,24 @@ def _deterministic(mdp: MDP, actions: Array) -> Array:
     return result
 
 
+def _lists_labels(mdp: MDP, entries: Sequence[Any]) -> bool:
+    """Whether a list holds labels of actions. A tuple may be one, or a row of probabilities."""
+    if any(isinstance(entry, str) for entry in entries):
+        return True
+    if not has_tuples(mdp.action_labels) or not has_tuples(entries):
+        return False
+    are_labels = find_labels(entries, mdp.action_labels) >= 0
+    are_rows = all(is_distribution(entry, mdp.n_actions) for entry in entries)
+    if are_rows and are_labels.all():
+        cure = "give a dictionary by state for labels, or an array for probabilities"
+        raise InputError(f"policy: its tuples may be labels of actions, or rows of probabilities; {cure}")
+    return bool(are_labels.any()) and not are_rows
+
+
 def _unscaled(mdp: MDP, policy: Any, place: Place | None) -> Array:
     """Probabilities by pair as they were given, and 0 where none was."""
     values, kind = in_model_order(mdp.space, "policy", policy, fill=np.nan, place=place)
-    is_listed = isinstance(values, list | tuple) and any(isinstance(entry, str) for entry in values)
+    is_listed = isinstance(values, list | tuple) and _lists_labels(mdp, values)
     if is_listed or (isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "OU"):
         array = np.fromiter(values, object)
     else:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
+from lpmdp._arguments.faults import first_fault
 from lpmdp._arguments.limits import check_size
 from lpmdp.errors import InputError
 from lpmdp.typing import Array, Constraints, Matrix, Seed
@@ -121,15 +122,13 @@ def as_floats(name: str, value: Any) -> Array:
     try:
         array = np.asarray(value)
         check_size("array entries", array.size, name)
-        if array.dtype.kind not in "biufO" or value is None:
-            raise TypeError(
-                f"it holds {'None' if value is None else 'text' if array.dtype.kind in 'US' else array.dtype}"
-            )
-        return array.astype(float, copy=False)
-    except (TypeError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from error
+        if array.dtype.kind in "biufO" and value is not None:
+            return array.astype(float, copy=False)
+    except InputError:
+        raise
+    except (TypeError, ValueError, OverflowError):
+        pass  # NumPy's message names no place
+    raise InputError(f"{name} must be a rectangular array of real numbers, but {first_fault(name, value)}")
 
 
 def as_vector(name: str, value: Any, length: int | None = None) -> Array:

@@ -10,16 +10,33 @@ from scipy import sparse
 
 from lpmdp._arguments.checks import as_count, as_positive, require
 from lpmdp._arguments.limits import check_size
+from lpmdp._labels import listed, notice
 from lpmdp.errors import InputError
 from lpmdp.features.general import checked_shape, per_action
 from lpmdp.mdp import MDP
 from lpmdp.typing import Array, Indices, Matrix
 
 
+def _positions(mdp: MDP) -> Array:
+    """The states' positions in their list, which stand in where there are no coordinates."""
+    labels = mdp.state_labels[: mdp.n_states - mdp.space.has_end]
+    if not isinstance(labels, range):
+        tuples = [label for label in labels if isinstance(label, tuple)]
+        if tuples:
+            raise InputError(
+                f"the states {listed(tuples, 3)} are not all tuples of equally many finite numbers, so they "
+                "give no coordinates; give the model coordinates"
+            )
+        first = labels[0]
+        if not isinstance(first, int) or labels != tuple(range(first, first + len(labels))):
+            notice("the model has no coordinates, so the basis follows the order of %s", listed(labels))
+    return np.arange(mdp.n_states, dtype=float)[:, None]
+
+
 def _unit_coordinates(mdp: MDP) -> Array:
     """Coordinates scaled to [0, 1]; the position in the list of states where the MDP has none."""
     require("mdp", mdp, MDP)
-    points = np.arange(mdp.n_states, dtype=float)[:, None] if mdp.coordinates is None else mdp.coordinates
+    points = _positions(mdp) if mdp.coordinates is None else mdp.coordinates
     points = points[~np.isnan(points).any(axis=1)]
     if not len(points):
         raise InputError("every state has a NaN among its coordinates")

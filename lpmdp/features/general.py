@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +16,7 @@ from lpmdp._arguments.limits import check_size
 from lpmdp._frames import in_model_order
 from lpmdp._numerics.matrices import dense
 from lpmdp._numerics.span import Span
+from lpmdp._tuple_labels import plain_label
 from lpmdp.errors import InputError, library_failures
 from lpmdp.mdp import MDP
 from lpmdp.typing import Array, Indices, Matrix, MatrixLike, Seed
@@ -112,6 +115,16 @@ def tabular(mdp: MDP, *, on_states: bool = False) -> Matrix:
     return _indicators(np.arange(mdp.n_states if on_states else mdp.n_pairs))
 
 
+def _sortable(groups: Any) -> Any:
+    """Group labels that NumPy can sort. Tuples, and labels of mixed kinds, are numbered as they appear."""
+    if isinstance(groups, np.ndarray) and groups.dtype.kind != "O":
+        return groups
+    if all(isinstance(group, str) for group in groups) or all(isinstance(group, Real) for group in groups):
+        return groups
+    numbers: dict[str, int] = {}
+    return [numbers.setdefault(str(plain_label(group)), len(numbers)) for group in groups]
+
+
 def aggregation(mdp: MDP, groups: int | ArrayLike, *, on_states: bool = False) -> Matrix:
     """Give each group of states one indicator per action.
 
@@ -131,6 +144,9 @@ def aggregation(mdp: MDP, groups: int | ArrayLike, *, on_states: bool = False) -
     """
     require("mdp", mdp, MDP)
     groups = in_model_order(mdp.space, "groups", groups)[0]
+    groups = dense(groups) if sparse.issparse(groups) else groups
+    if isinstance(groups, list | tuple | np.ndarray) and np.iterable(groups):
+        groups = _sortable(groups)
     if np.ndim(groups) == 0:
         labels = np.arange(mdp.n_states) * min(as_count("groups", groups), mdp.n_states) // mdp.n_states
     elif np.shape(groups) in ((mdp.n_states,), (mdp.n_states - mdp.space.has_end,)):

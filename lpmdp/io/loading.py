@@ -111,7 +111,7 @@ def load_features(path: str | Path, mdp: MDP | None = None, *, on_states: bool =
 
     def convert(values: Any, place: Place | None) -> Matrix:
         if mdp is None:
-            return as_features(without_labels(str(path), values))
+            return as_features(without_labels(str(path), values, is_features=True))
         if on_states:
             return state_rows(mdp, values, str(path), place)
         matrix, kind = fit_rows(mdp, str(path), *feature_rows(mdp, str(path), values, place))

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from lpmdp._arguments.checks import as_vector, require
+from lpmdp._arguments.checks import as_floats, as_vector, require
 from lpmdp._arguments.limits import check_size
-from lpmdp._labels import Labels, listed, notice, notice_ends
-from lpmdp._model_data import ModelData, from_rows, with_end_label
+from lpmdp._labels import Labels, as_labels, listed, notice, notice_ends
+from lpmdp._model_data import ENDED, ModelData, from_rows, with_end_label
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP, model_data, model_from_data
 from lpmdp.typing import Array, Indices, Mask, Matrix
@@ -147,7 +147,7 @@ class Transitions:
         rewards : array_like
             The reward of each sample.
         next_states : array_like
-            The next state of each sample.
+            The next state of each sample, or -1 if the sample ends the episode.
         done : array_like, optional
             Whether the episode truly ends with each sample. A time limit is not an end.
         like : MDP, optional
@@ -168,14 +168,27 @@ class Transitions:
         >>> Transitions.from_arrays([0, 0, 1], [0, 1, 0], [1.0, 0.0, 2.0], [1, 0, 0])
         Transitions(3 samples of 3 pairs, 2 states)
         """
-        check_size("samples", np.size(rewards), "the transitions")
+        check_size("samples", as_floats("rewards", rewards).size, "the transitions")
         rewards = as_vector("rewards", rewards)
         if like is not None:
-            state_labels, action_labels = like.state_labels, like.action_labels
+            state_labels, action_labels = require("like", like, MDP).state_labels, like.action_labels
+        elif state_labels is not None:
+            state_labels = as_labels("state_labels", state_labels)
+        if like is None and action_labels is not None:
+            action_labels = as_labels("action_labels", action_labels)
         states = _positions("states", states, len(rewards), state_labels)
         actions = _positions("actions", actions, len(rewards), action_labels)
-        next_states = _positions("next_states", next_states, len(rewards), state_labels)
+        next_states = _positions("next_states", next_states, len(rewards), state_labels, ENDED)
         flags = None if done is None else _positions("done", done, len(rewards), range(2)).astype(bool)
+        if (ended := next_states == ENDED).any():
+            if state_labels is not None and ENDED in state_labels:
+                readings = f"a next state of {ENDED} may end the episode, or be the state with that label"
+                raise InputError(f"{readings}; give positions from 0, and mark the ends in done")
+            flags = ended if flags is None else flags | ended
+            # A state that is left stands in for the end, so the step goes to an end state below.
+            next_states = np.where(ended, states, next_states)
+            if like is not None:
+                next_states[ended] = _only_ends(like, states[ended], actions[ended])
         if like is not None:
             space, ends = blank_model(model_data(like)), np.zeros(like.n_states, bool)
             if flags is not None:
@@ -262,6 +275,22 @@ def _goes_on(states: Indices, next_states: Indices, done: Mask) -> Mask:
     return np.asarray((visits > 0)[next_states])
 
 
+def ends_in_model(model: MDP, states: Indices, actions: Indices) -> Indices:
+    """By step: the absorbing state to which it can lead, or -1 unless there is exactly one."""
+    leaves = model.successors[np.arange(model.n_pairs), model.pair_states] < 1
+    absorbs = np.bincount(model.pair_states, leaves) == 0
+    endings = model.successors[model.pair_index(states, actions)] @ sparse.diags_array(absorbs, dtype=float)
+    return np.where((endings > 0).sum(axis=1) == 1, endings.argmax(axis=1), -1)
+
+
+def _only_ends(model: MDP, states: Indices, actions: Indices) -> Indices:
+    ends = ends_in_model(model, states, actions)
+    if ends.min() < 0:
+        pair = model.pair_name(model.pair_index(states, actions)[ends.argmin()])
+        raise InputError(f"{pair}: the next state is {ENDED}, but in the model it leads to no single end")
+    return ends
+
+
 def _ended_in_model(
     model: MDP, states: Indices, actions: Indices, next_states: Indices, done: Mask
 ) -> Indices:
@@ -284,13 +313,13 @@ def _describe(data: Data) -> str:
     return f"{len(data):,} samples of {data.space.n_pairs:,} pairs, {data.space.n_states:,} states"
 
 
-def _positions(name: str, values: Any, length: int, labels: Labels | None) -> Indices:
+def _positions(name: str, values: Any, length: int, labels: Labels | None, least: int = 0) -> Indices:
     is_exact = isinstance(values, np.ndarray) and values.dtype.kind in "bi" and values.shape == (length,)
     vector = values if is_exact else as_vector(name, values, length)
-    wrong = (vector < 0) | (vector >= (np.inf if labels is None else len(labels)))
+    wrong = (vector < least) | (vector >= (np.inf if labels is None else len(labels)))
     wrong |= False if is_exact else vector != np.floor(vector)
     if wrong.any():
-        allowed = "of at least 0" if labels is None else f"from 0 to {len(labels) - 1}"
+        allowed = f"of at least {least}" if labels is None else f"from {least} to {len(labels) - 1}"
         at = wrong.argmax()
         raise InputError(f"{name}[{at}] is {vector[at]:g}; it must be a whole number {allowed}")
     check_size("state-action pairs", float(vector.max()), f"the largest of {name}")

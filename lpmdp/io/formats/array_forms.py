@@ -1,6 +1,7 @@
 """The forms in which other libraries hold transitions, each brought to one row per state-action pair."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from lpmdp._arguments.checks import as_choice, as_floats
 from lpmdp._arguments.limits import check_size
 from lpmdp._frames import is_labelled
+from lpmdp._model_data import ENDED
 from lpmdp._numerics.matrices import dense
 from lpmdp.errors import InputError
 from lpmdp.typing import Array, Matrix
@@ -76,12 +78,15 @@ def _unstated_layout(transitions: Any, rewards: Any) -> str:
     return "ass"
 
 
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
 def _is_ragged(value: Any) -> bool:
     if not isinstance(value, list | tuple) or any(map(sparse.issparse, value)):
         return False
-    return (
-        all(isinstance(row, list | tuple) or np.ndim(row) for row in value) and len(set(map(len, value))) > 1
-    )
+    are_rows = all(isinstance(row, list | tuple) or getattr(row, "ndim", 0) for row in value)
+    return are_rows and len(set(map(len, value))) > 1
 
 
 def _filled_out(transitions: Any, rewards: Any) -> tuple[Any, Any]:
@@ -111,7 +116,7 @@ def _is_next_state_table(transitions: Any, rewards: Any) -> bool:
         return False
     if isinstance(rewards, Mapping) or table.shape != as_floats("rewards", rewards).shape:
         return False
-    is_matrix = len(table) % table.shape[1] == 0 and bool((np.abs(table).sum(axis=1) == 1).all())
+    is_matrix = len(table) % table.shape[1] == 0 and table.min() >= 0 and (table.sum(axis=1) == 1).all()
     if is_matrix and len(table) > 1:
         readings = "probabilities (layout='sas') or next states (layout='next')"
         raise InputError(f"the integers in transitions may be {readings}; state the layout")
@@ -119,23 +124,43 @@ def _is_next_state_table(transitions: Any, rewards: Any) -> bool:
 
 
 def _deterministic_rows(transitions: Any) -> Matrix:
+    """One row per pair, which is empty if the pair ends the episode."""
     if (table := as_floats("transitions", transitions)).ndim != 2 or not table.size:
         raise InputError(f"a table of next states must have shape (S, A), not {table.shape}")
-    if (wrong := ~np.isin(table, np.arange(len(table)))).any():
+    if (wrong := ~np.isin(table, np.arange(ENDED, len(table)))).any():
         state, action = np.argwhere(wrong)[0]
-        rule = f"it must be a whole number from 0 to {len(table) - 1}"
+        rule = f"it must be a whole number from 0 to {len(table) - 1}, or {ENDED} to end the episode"
         raise InputError(
             f"state {state}, action {action}: the next state is {table[state, action]:g}; {rule}"
         )
-    entries = np.ones(table.size), table.ravel().astype(np.int64), np.arange(table.size + 1)
+    moves = table.ravel() != ENDED
+    entries = np.ones(moves.sum()), table.ravel()[moves].astype(np.int64), np.append(0, np.cumsum(moves))
     return sparse.csr_array(entries, shape=(table.size, len(table)))
+
+
+def _is_list_of_rows(transitions: Any, rewards: Any) -> bool:
+    """Rows (state, action, next state, probability) can have the shape of a matrix, or of next states."""
+    first = transitions[0] if _is_sequence(transitions) and len(transitions) else None
+    if first is None or not _is_sequence(first) or not 4 <= len(first) <= 6 or not isinstance(first[3], Real):
+        return False
+    if isinstance(first[0], str | tuple):
+        return True
+    table = as_floats("transitions", transitions)
+    if (table[:, :3] != np.round(table[:, :3])).any() or not table.sum(axis=1).max() > 1.5:
+        return False
+    if not (np.abs(table[:, 3] - 0.5) <= 0.5).all():
+        return False
+    pairs = np.unique(table[:, :2], axis=0, return_inverse=True)[1].ravel()
+    sum_to_one = np.allclose(np.bincount(pairs, table[:, 3]), 1, atol=1e-3)
+    return sum_to_one and (_is_ragged(rewards) or not _is_next_state_table(transitions, rewards))
 
 
 def pair_rows(name: str, value: Any, layout: str) -> Matrix:
     """Numbers by transition, with one row per pair (s * A + a), dense or sparse as given."""
     if _is_by_action(value):
-        shapes = [np.shape(item) for item in value]
-        if set(shapes) != {(shapes[0][0],) * 2}:
+        value = [item if sparse.issparse(item) else as_floats(name, item) for item in value]
+        shapes = [item.shape for item in value]
+        if set(shapes) != {shapes[0][:1] * 2}:
             raise InputError(f"{name} must hold one square matrix per action, of one size, not {shapes}")
         stacked = sparse.vstack([as_csr(f"{name}[{a}]", item) for a, item in enumerate(value)], format="csr")
         return stacked[np.arange(stacked.shape[0]).reshape(len(value), -1).T.ravel()]
@@ -163,15 +188,21 @@ def _without_cell_axis(value: Any) -> Any:
 
 
 def transition_rows(transitions: Any, rewards: Any, layout: str | None) -> tuple[Matrix, Any, str]:
-    """The transitions with row s * A + a for each pair, and the rewards with the layout that they are in."""
+    """The transitions with row s * A + a for each pair, the rewards, and the layout that they came in."""
     transitions, rewards = _without_cell_axis(transitions), _without_cell_axis(rewards)
     if layout is not None:
         typed = str(layout).lower().translate(dict.fromkeys(b"(), "))
         layout = as_choice("layout", typed, (*LAYOUTS, "next"))
     if layout in (None, "sas") and _is_ragged(transitions):
         transitions, rewards = _filled_out(transitions, rewards)
+    if layout != "next" and _is_list_of_rows(transitions, rewards):
+        raise InputError(
+            "transitions looks like a list of rows (state, action, next state, probability), and MDP takes "
+            "arrays; put the rows in a DataFrame with the columns state, action, next_state, probability and "
+            "reward, and pass it to lpmdp.load. For a table of next states, give layout='next'"
+        )
     if layout is None and is_matrix_list(transitions):
         layout = _unstated_layout(transitions, rewards)
     if layout == "next" or (layout is None and _is_next_state_table(transitions, rewards)):
-        return _deterministic_rows(transitions), rewards, "sas"
+        return _deterministic_rows(transitions), rewards, "next"
     return pair_rows("transitions", transitions, layout or "sas"), rewards, layout or "sas"

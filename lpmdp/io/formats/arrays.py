@@ -8,8 +8,8 @@ from scipy import sparse
 
 from lpmdp._arguments.checks import as_floats
 from lpmdp._frames import Space, by_next_state, in_model_order, is_labelled
-from lpmdp._labels import Labels, as_labels, notice_ends
-from lpmdp._model_data import ModelData
+from lpmdp._labels import Labels, as_labels, notice, notice_ends
+from lpmdp._model_data import ENDED, ModelData, from_rows, with_end_label
 from lpmdp._numerics.matrices import dense
 from lpmdp.errors import InputError
 from lpmdp.io.formats.array_forms import as_csr, is_matrix_list, pair_rows, transition_rows
@@ -47,6 +47,27 @@ def _with_ends(data: ModelData, ends: Indices) -> ModelData:
     return replace(data, pair_states=states[order], pair_actions=actions[order], **fields)
 
 
+def _with_end_state(data: ModelData) -> ModelData:
+    """A deterministic model in which the pairs with no next state lead to an added end state."""
+    labels, ending = data.state_labels or (), np.diff(data.successors.indptr) == 0
+    if not ending.any():
+        return data
+    if ENDED in labels:
+        readings = f"a next state of {ENDED} may end the episode, or be the state with that label"
+        raise InputError(f"{readings}; give the next states as positions from 0, or relabel that state")
+    if data.rewards is None:
+        raise InputError(
+            f"rewards by transition have no place for a next state of {ENDED}; give them by pair"
+        )
+    if not (acts := np.bincount(data.pair_states, minlength=len(labels))).all():
+        raise InputError(f"state {labels[int(acts.argmin())]} has no available action")
+    notice("transitions: a next state of %d ends the episode, in %d of the pairs", ENDED, ending.sum())
+    next_states = np.full(len(ending), len(labels))
+    next_states[~ending] = data.successors.indices
+    steps = data.pair_states, data.pair_actions, next_states, np.ones(len(ending)), data.rewards
+    return from_rows(*steps, with_end_label(labels), data.action_labels or ())
+
+
 def _transition_rewards(successors: Matrix, table: Matrix, n_actions: int) -> tuple[Array, Array]:
     """The reward of each stored transition, and a reward by pair that is -inf where it is unavailable."""
     table = as_csr("rewards", table) if sparse.issparse(table) else table
@@ -81,7 +102,7 @@ def from_arrays(
     n_actions = n_rows // n_states
     states = as_labels("state_labels", state_labels, n_states)
     actions = as_labels("action_labels", action_labels, n_actions)
-    if is_labelled(rewards) and np.shape(rewards) == rows.shape and n_states > 1:
+    if is_labelled(rewards) and getattr(rewards, "shape", None) == rows.shape and n_states > 1:
         rewards = by_next_state("rewards", rewards, state_labels, action_labels)
     elif is_labelled(rewards):
         every_pair = Space(states, actions, *np.divmod(np.arange(n_rows), n_actions))
@@ -89,14 +110,14 @@ def from_arrays(
 
     listed = is_matrix_list(rewards)
     given = rewards if listed or sparse.issparse(rewards) else as_floats("rewards", rewards)
-    shape = (len(given), *np.shape(given[0])) if listed else given.shape
+    shape = (len(given), *getattr(given[0], "shape", ("?", "?"))) if listed else given.shape
     by_transition = None
     if shape in ((n_states, n_actions), (n_rows,)):
         by_pair = dense(given).ravel()
     elif shape in ((n_states,), (n_states, 1)):
         by_pair = np.repeat(dense(given).ravel(), n_actions)
     elif (len(shape) == 3 or shape == rows.shape) and (
-        table := pair_rows("rewards", given, layout)
+        table := pair_rows("rewards", given, "sas" if layout == "next" else layout)
     ).shape == rows.shape:
         by_transition, by_pair = _transition_rewards(successors, table, n_actions)
     else:
@@ -120,6 +141,8 @@ def from_arrays(
         action_labels=actions,
         dense=not sparse.issparse(rows),
     )
+    if layout == "next":
+        return _with_end_state(data)
     moves = np.diff(successors.indptr[::n_actions]) > 0
     return data if moves.all() else _with_ends(data, np.flatnonzero(~moves))
 

@@ -43,7 +43,9 @@ def _parse(file: TextFile, layout: Layout, width: int, text: Collection[int], de
                 **({"float_precision": "round_trip"} if inexact else {}),
             )
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-            raise InputError(f"{file.path}: {str(error).split('C error:')[-1].strip()}") from error
+            detail = str(error).split("C error:")[-1].strip()
+            cause = f"its lines do not split into {width} cells each ({detail})"
+            raise InputError(f"{file.path}: {cause}; look for a stray quote or separator") from error
     return frame.set_axis(frame.index + layout.skip + 1)
 
 

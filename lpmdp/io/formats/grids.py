@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lpmdp._frames import INDEX_HEADERS, LABEL_COLUMNS, Place
+from lpmdp._frames import LABEL_COLUMNS, Place, is_index_header
 from lpmdp._labels import column_key, parse_label, without_notices
 from lpmdp.errors import InputError
 from lpmdp.io.formats.cells import is_number
@@ -38,7 +38,8 @@ def _column(table: Records, name: str, is_label: bool, finite: bool) -> Any:
 def _label_columns(headers: list[str]) -> set[int]:
     first_named = next((at for at, header in enumerate(headers) if header), 0)
     named = {at for at, kind in enumerate(known_names(headers, LABEL_COLUMNS)) if kind}
-    return named | set(range(first_named or (column_key(headers[0]) in INDEX_HEADERS and len(headers) > 1)))
+    has_index = bool(is_index_header(column_key(headers[0]))) and len(headers) > 1
+    return named | set(range(first_named or has_index))
 
 
 def _as_frame(table: Records, finite: bool) -> Any:

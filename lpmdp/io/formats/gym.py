@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from lpmdp._arguments.checks import as_count, as_number, as_vector
-from lpmdp._model_data import ModelData, from_rows, with_end_label
+from lpmdp._model_data import ENDED, ModelData, from_rows, with_end_label
 from lpmdp.errors import InputError, import_extra
 from lpmdp.io.formats.gym_wrappers import bare_environment
 from lpmdp.typing import Array
@@ -34,7 +35,10 @@ def _outcome(entry: Any, n_states: int) -> tuple[int, float, float]:
     if not isinstance(entry, tuple | list) or len(entry) != 4:
         raise InputError(f"{entry!r} is not (probability, next state, reward, terminated)")
     probability, successor, reward, terminated = entry
-    if not terminated and as_count("the next state", successor, 0) >= n_states:
+    if not isinstance(terminated, Real | np.bool_):
+        raise InputError(f"terminated must be true or false, not {terminated!r}")
+    terminated = terminated or as_count("the next state", successor, ENDED) == ENDED
+    if not terminated and successor >= n_states:
         raise InputError(f"next state {successor} is out of range 0 to {n_states - 1}")
     probability = as_number("the probability", probability, 0)
     return n_states if terminated else successor, probability, as_number("the reward", reward)

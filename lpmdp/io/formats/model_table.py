@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lpmdp._arguments.limits import check_size
-from lpmdp._labels import Labels, label_key, notice_ends, parse_label, whole_number
+from lpmdp._labels import Label, Labels, label_key, notice_ends, parse_label, whole_number
 from lpmdp._model_data import ModelData, from_rows, with_end_label
 from lpmdp.errors import InputError
 from lpmdp.io.formats import columns
@@ -20,16 +20,19 @@ from lpmdp.typing import Array, Indices, Mask
 
 VERSION = 1
 _REQUIRED = columns.PAIR | columns.NEXT_STATE | columns.PROBABILITY | columns.REWARD
-_OPTIONAL = columns.FLAGS | {
-    "outcome": ["idoutcome"],
-    "discount": ["gamma"],
-    "start": ["start_probability"],
-    "state_position": [],
-    "action_position": [],
-    "lpmdp_format": [],
-}
+_OPTIONAL = (
+    columns.FLAGS
+    | columns.FACTORS
+    | {
+        "outcome": ["idoutcome"],
+        "start": ["start_probability"],
+        "state_position": [],
+        "action_position": [],
+        "lpmdp_format": [],
+    }
+)
 _is_coordinate = re.compile(r"coordinate\d*").fullmatch
-Key = Callable[[str], int | str]
+Key = Callable[[str], Label]
 
 
 def read_transitions(source: Any, outcome: Any = None, name: str | None = None) -> ModelData:
@@ -42,6 +45,7 @@ def read_transitions(source: Any, outcome: Any = None, name: str | None = None) 
         raise InputError(
             f"{table.source}: this lpmdp reads table format {VERSION}, not {version:g}; upgrade it"
         )
+    table = _with_discount_as_flag(columns.with_mask_as_flag(table))
     done = columns.episode_ends(table)[0]
     table = columns.with_next_states(table, done & columns.lacks_next_state(table) if done.any() else done)
     # Low and low are one label in a typed table and two in ours, unless only the other reading is a model.
@@ -51,6 +55,17 @@ def read_transitions(source: Any, outcome: Any = None, name: str | None = None) 
         data, unflagged = other
     notice_ends(table.source, data.state_labels or (), unflagged, "with no rows")
     return replace(data, discount=_setting(table, "discount"))
+
+
+def _with_discount_as_flag(table: Records) -> Records:
+    """A discount of 0 in some rows only marks the ends. The others may state the model's discount."""
+    if "discount" not in table:
+        return table
+    discounts = table.numbers("discount", finite=False)
+    if not (discounts == 0).any() or not (discounts > 0).any():
+        return table
+    table = columns.with_factor_as_flag(table, "discount", columns.zero_discounts(table))
+    return table.assign(discount=np.where(np.isin(discounts, (0, 1)), np.nan, discounts))
 
 
 def _rows_sum_to_one(data: ModelData) -> bool:
@@ -138,6 +153,8 @@ def _escaped(label: object) -> object:
     """A label between apostrophes, if a spreadsheet or the reader might take it for anything but text."""
     if type(label) is int:
         return label if abs(label) < 10**15 else f"#{label}"  # a spreadsheet keeps 15 digits
+    if isinstance(label, tuple) and parse_label(str(tuple(label))) == label:
+        return str(tuple(label))
     text = str(label)
     plain = text[:1].isalpha() and text == text.strip() and text.casefold() not in ("true", "false")
     return text if plain else f"'{text}'"

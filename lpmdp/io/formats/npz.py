@@ -145,14 +145,14 @@ def user_model(source: str, arrays: Mapping[str, Any], layout: str | None) -> Mo
         notice("%s: these arrays are ignored: %s", source, listed(ignored, 20))
     if source.lower().endswith(".mat") or "__header__" in arrays:
         for name in {"state_labels", "action_labels"} & set(found):  # MATLAB pads text to one length
-            found[name] = [
-                cell.rstrip() if isinstance(cell, str) else cell for cell in np.ravel(found[name]).tolist()
-            ]
+            cells = np.atleast_1d(np.squeeze(found[name])).tolist()
+            found[name] = [cell.rstrip() if isinstance(cell, str) else cell for cell in cells]
         if np.size(found.get("start", ())) == 1:
             raise InputError("start may count the states from 0 or from 1; give one probability per state")
         if layout is None and getattr(found["P"], "ndim", 0) == 3:
             layout = matlab_layout(as_floats("P", found["P"]))
-    return replace(from_arrays(found.pop("P"), found.pop("R"), layout), **found)
+    labels = found.pop("state_labels", None), found.pop("action_labels", None)
+    return replace(from_arrays(found.pop("P"), found.pop("R"), layout, *labels), **found)
 
 
 def _hashable(label: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lpmdp._labels import Labels, column_key, find_labels, label_key, listed, notice, parse_label
+from lpmdp._labels import Label, Labels, column_key, find_labels, label_key, listed, notice, parse_label
 from lpmdp.errors import InputError
 from lpmdp.io.formats import cells
 from lpmdp.typing import Array, Indices, Mask
@@ -65,6 +65,10 @@ class Records:
         """A copy with columns added or replaced."""
         return replace(self, frame=self.frame.assign(**columns))
 
+    def without(self, *names: str) -> "Records":
+        """A copy without these columns, where it has them."""
+        return replace(self, frame=self.frame.drop(columns=list(names), errors="ignore"))
+
     def place(self, row: int) -> str:
         """The source and the line of a row."""
         return f"{self.source}, {self.unit} {self.frame.index[row]}"
@@ -115,26 +119,27 @@ class Records:
             column if column.dtype == bool else self._parsed(name, cells.parse_flag), dtype=bool
         )
 
-    def labels(
-        self, *names: str, key: Callable[[str], int | str] = label_key
-    ) -> tuple[Labels, list[Indices]]:
+    def labels(self, *names: str, key: Callable[[str], Label] = label_key) -> tuple[Labels, list[Indices]]:
         """The labels that some columns share, and each column as positions among them.
 
-        Integers come first, in increasing order, then text in order of appearance. Spellings with the
+        Integers come first, in increasing order, then the others in order of appearance. Spellings with the
         same `key` are one label.
         """
         if all(holds_integers(self.frame[name]) for name in names):
             return _code_integers([self.frame[name].to_numpy(np.int64) for name in names])
         columns = [self.texts(name) for name in names]
-        spellings: dict[int | str, int | str] = {}
+        spellings: dict[Label, Label] = {}
+        keys: dict[str, Label] = {}
         for name, (_, texts) in zip(names, columns, strict=True):
             if "" in texts:
                 self.refuse(name, self.empty(name), "it needs a label")
             for text in texts:
-                spellings.setdefault(key(text), parse_label(text))
+                if text not in keys:
+                    keys[text] = key(text)
+                    spellings.setdefault(keys[text], parse_label(text))
         order = sorted(spellings, key=lambda found: found if isinstance(found, int) else math.inf)
         position = {found: index for index, found in enumerate(order)}
-        coded = [np.array([position[key(text)] for text in texts])[codes] for codes, texts in columns]
+        coded = [np.array([position[keys[text]] for text in texts])[codes] for codes, texts in columns]
         return tuple(spellings[found] for found in order), coded
 
     def positions(self, name: str, known: Labels) -> Indices:

@@ -36,13 +36,14 @@ def read_parquet(path: Path) -> Any:
         return file.read().to_pandas()
 
 
-def _as_column(values: Any) -> Any:
+def as_column(values: Any) -> Any:
+    """One column as an array. A single value has no axis."""
     import pandas as pd
 
     if isinstance(values, pd.Series) and values.dtype.kind == "O":
         return values.array  # text and categories are numbered fastest in pandas' own form
-    array = np.asarray(pd.Series(values) if isinstance(values, list) else values)  # a list may mix types
-    array = array.astype(str) if array.dtype.kind == "S" else array
+    array = np.asarray(pd.Series(values) if isinstance(values, list | tuple) else values)  # types may mix
+    array = np.char.decode(array, "utf-8", "backslashreplace") if array.dtype.kind == "S" else array
     return array.ravel() if array.ndim and array.size == len(array) else array
 
 
@@ -59,11 +60,18 @@ def _from_columns(name: str, source: Any, aliases: Aliases) -> Records:
                 f"{name}: its Series may go by position or by their indexes, which differ; pass a DataFrame"
             )
     given = source.items() if hasattr(source, "items") else [(key, source[key]) for key in source.columns]
-    headers, arrays = zip(*((header, _as_column(values)) for header, values in given), strict=True)
+    headers, arrays = zip(*((header, as_column(values)) for header, values in given), strict=True)
     known = zip(headers, arrays, known_names(headers, aliases), strict=True)
     shapes = {header: array.shape for header, array, column in known if column and array.ndim}
     if len(set(shapes.values())) != 1 or len(shape := max(shapes.values())) != 1 or not shape[0]:
-        raise InputError(f"{name}: the columns need one number or name per row, but have the shapes {shapes}")
+        hint = ""
+        if any(len(found) > 1 for found in shapes.values()):
+            hint = "; flatten the steps of several environments and number them in a column env, and give"
+            hint += " states that have several parts as a list of tuples"
+        elif len(set(shapes.values())) > 1:
+            hint = "; pass episodes that each have one more observation than actions as a list"
+        need = "the columns need one number or name per row"
+        raise InputError(f"{name}: {need}, but have the shapes {shapes}{hint}")
     kept = {at: array for at, array in enumerate(arrays) if array.shape in (shape, ())}
     if ignored := [header for at, header in enumerate(headers) if at not in kept]:
         notice("%s: these arrays are ignored: %s", name, listed(ignored, 20))
@@ -73,7 +81,7 @@ def _from_columns(name: str, source: Any, aliases: Aliases) -> Records:
     return Records(name, frame.set_axis([headers[at] for at in kept], axis=1))
 
 
-def _columns(source: Any) -> Any:
+def held_columns(source: Any) -> Any:
     """A DataFrame or a dictionary of arrays, or None for a file that is read as text."""
     if not isinstance(source, str | os.PathLike):
         return source
@@ -89,7 +97,7 @@ def _headers(columns: Any) -> list[Any]:
 
 def header_names(source: Any, wanted: Aliases) -> set[str | None]:
     """Which of the wanted columns a table has."""
-    if (columns := _columns(source)) is not None:
+    if (columns := held_columns(source)) is not None:
         return set(known_names(_headers(columns), wanted))
     with reading(path := Path(source)):
         return set(known_names(find_header(read_head(TextFile(path)), wanted).headers, wanted))
@@ -112,7 +120,7 @@ def read_table(
     cells of the columns in `labels` are never read as decimals.
     """
     name, aliases = name or source_name(source), {**required, **optional}
-    if (columns := _columns(source)) is not None:
+    if (columns := held_columns(source)) is not None:
         _require(name, _headers(columns), required)
         return _from_columns(name, columns, aliases)
     with reading(path := Path(source)):
