@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from lpmdp._arguments.checks import as_path, require
 from lpmdp._frames import Place
@@ -20,7 +20,7 @@ from lpmdp.io.formats.tables import header_names, read_table
 from lpmdp.io.loading import about
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy
-from lpmdp.sampling.samples import Transitions
+from lpmdp.sampling.samples import Transitions, ends_in_model
 from lpmdp.typing import Array, Indices, Mask, TableSource
 
 _SAVED_SERIES = columns.PAIR | {"state": [""]}  # pandas writes an unnamed index under an empty header
@@ -28,19 +28,20 @@ _SHARES = {"probability": [*columns.PROBABILITY["probability"], "proportion"]}
 
 
 def load_transitions(
-    path: TableSource, like: MDP | None = None, *, match_case: bool | None = None
+    path: TableSource | Iterable[Any], like: MDP | None = None, *, match_case: bool | None = None
 ) -> Transitions:
     """Read a log from a table with the columns state, action, reward and next_state.
 
     A column such as `terminated` or `done` marks the ends of episodes. Without a column of next states,
     each row leads to the state of the next. Columns that are not used are named in a warning of the logger
-    "lpmdp".
+    "lpmdp". Logs of RLDS and Minari are read as they are. For a Gymnasium vector environment, add a column
+    `env` with the number of each row's environment, and a column `autoreset` with its mode.
 
     Parameters
     ----------
-    path : str or Path or DataFrame or dict
-        A CSV file, which may be compressed, an .xlsx, Parquet, .npz or .mat file, a DataFrame, or a
-        dictionary of arrays.
+    path : str or Path or DataFrame or dict or iterable
+        A CSV file, which may be compressed, an .xlsx, Parquet, .npz or .mat file, a DataFrame, a dictionary
+        of arrays, or one or more episodes, such as a Minari dataset.
     like : MDP, optional
         The model whose labels and available pairs the log uses. None takes the pairs that occur.
     match_case : bool, optional
@@ -52,8 +53,8 @@ def load_transitions(
     Transitions
         The transitions.
     """
-    log = read_log(path)
-    data = _without_model(log, match_case) if like is None else _with_model(log, require("like", like, MDP))
+    log = read_log(path, None if like is None else require("like", like, MDP).state_labels)
+    data = _without_model(log, match_case) if like is None else _with_model(log, like)
     rows = sample_rows(log.table, data.pairs)
     return replace(
         data, pairs=data.pairs[rows], rewards=data.rewards[rows], next_states=data.next_states[rows]
@@ -64,7 +65,8 @@ def _without_model(log: Log, match_case: bool | None) -> Transitions:
     names, (states, next_states) = coded(log.table, ("state", "next_state"), match_case)
     moves, (actions,) = coded(log.table, ("action",), match_case)
     samples = states, actions, log.table.numbers("reward"), next_states
-    return Transitions.from_arrays(*samples, done=log.done, state_labels=names, action_labels=moves)
+    done = log.done if log.is_flagged else None
+    return Transitions.from_arrays(*samples, done=done, state_labels=names, action_labels=moves)
 
 
 def _with_model(log: Log, like: MDP) -> Transitions:
@@ -72,15 +74,13 @@ def _with_model(log: Log, like: MDP) -> Transitions:
     states, next_states = (table.positions(name, like.state_labels) for name in ("state", "next_state"))
     actions = _allowed_actions(table, states, like)
     if log.lacks_next.any():  # the model must say where such a step leads
-        absorbs = (
-            np.bincount(like.pair_states, like.successors[np.arange(like.n_pairs), like.pair_states] < 1) == 0
-        )
-        endings = like.successors[like.pair_index(states, actions)] @ sparse.diags_array(absorbs, dtype=float)
+        ends = ends_in_model(like, states, actions)
         rule = "the step has no next state, and in the model it does not lead to exactly one end"
-        table.refuse("action", log.lacks_next & ((endings > 0).sum(axis=1) != 1), rule)
-        next_states = np.where(log.lacks_next, endings.argmax(axis=1), next_states)
+        table.refuse("action", log.lacks_next & (ends < 0), rule)
+        next_states = np.where(log.lacks_next, ends, next_states)
+    done = log.done if log.is_flagged else None
     return Transitions.from_arrays(
-        states, actions, table.numbers("reward"), next_states, done=log.done, like=like
+        states, actions, table.numbers("reward"), next_states, done=done, like=like
     )
 
 

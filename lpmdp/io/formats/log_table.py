@@ -1,45 +1,39 @@
 """Logs: one row for each observed state, action, reward and next state."""
 
+import os
 import re
 import unicodedata
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lpmdp._arguments.limits import check_size
-from lpmdp._labels import Labels, column_key, label_key, notice, parse_label
+from lpmdp._labels import Label, Labels, column_key, label_key, notice, parse_label
 from lpmdp.errors import InputError
-from lpmdp.io.formats import columns
+from lpmdp.io.formats import autoreset, columns, episodes, rlds, successions
 from lpmdp.io.formats.records import Records, known_names
-from lpmdp.io.formats.tables import header_names, read_table
+from lpmdp.io.formats.tables import header_names, held_columns, read_table
 from lpmdp.typing import Indices, Mask
 
 _REQUIRED = columns.PAIR | columns.REWARD
 _OPTIONAL: dict[str, list[str]] = (
-    columns.NEXT_STATE | columns.FLAGS | columns.PROBABILITY | {"count": ["counts", "frequency"]}
+    columns.NEXT_STATE
+    | columns.FLAGS
+    | columns.FACTORS
+    | columns.PROBABILITY
+    | autoreset.HEADERS
+    | {"count": ["counts", "frequency"]}
 )
-# These are needed only to tell which row follows which.
-_ORDER = {
-    "episode": [
-        "episodes",
-        "ep",
-        "episode_id",
-        "eps_id",
-        "episode_index",
-        "trajectory",
-        "trajectory_id",
-        "traj",
-    ],
-    "step": ["steps", "t", "timestep"],
-}
 
 
 class Log(NamedTuple):
-    """The rows of a log. `done` is None if nothing says which rows end an episode."""
+    """The rows of a log. Unless it `is_flagged`, nothing says which rows end an episode."""
 
     table: Records
-    done: Mask | None
+    done: Mask
     lacks_next: Mask
+    is_flagged: bool = True
 
 
 def is_log(source: Any) -> bool:
@@ -49,62 +43,98 @@ def is_log(source: Any) -> bool:
     return not found & set(model) and ("state" in found or "step" not in found)
 
 
-def read_log(source: Any) -> Log:
-    """The rows of a log, each with a next state unless it ends its episode."""
-    given = read_table(source, _REQUIRED, _OPTIONAL | _ORDER, ("state", "action", "next_state", "episode"))
+def _read_columns(source: Any) -> Records:
+    """The known columns of a log, under their own names. Those of RLDS are kept apart from other flags."""
+    name, known = "the table", _REQUIRED | _OPTIONAL | rlds.HEADERS
+    if isinstance(source, str | os.PathLike):
+        name, held = str(source), held_columns(source)
+        source = source if held is None else episodes.as_table(name, held, known | successions.ORDER)
+    else:
+        source = episodes.as_table(name, source, known | successions.ORDER)
+    labels = "state", "action", "next_state", "episode", "env"
+    given = read_table(source, _REQUIRED, _OPTIONAL | rlds.HEADERS | successions.ORDER, labels, name)
     check_size("samples", len(given), given.source)
     headers = list(given.frame.columns)
-    has_next = "next_state" in known_names(headers, _OPTIONAL)
-    if not has_next and (
-        like := [h for h in headers if re.search("next|new|succ|prime|^s.*[12]$", column_key(h))]
-    ):
-        readings = f"the next state may be in the column {like[0]!r}, or in the next row"
-        raise InputError(f"{given.source}: {readings}; name that column next_state, or remove it")
-    table = given.select({**_REQUIRED, **_OPTIONAL, **({} if has_next else _ORDER)})
-    ends, stops = columns.episode_ends(table)
-    is_flagged = any(name in table for name in columns.FLAGS)
-    if has_next:
-        lacking = columns.lacks_next_state(table)
-        stops[-1] |= is_flagged
-        rule = "the episode may end there or be cut off; say which in a column terminated or truncated"
-        table.refuse("next_state", lacking & ~stops, rule)
+    if "next_state" in known_names(headers, _OPTIONAL):
+        return given.select(known)
+    for header in headers:
+        if column_key(header) == "steptype":
+            readings = f"beside {header!r}, a reward may be that of its own row's action or of the one before"
+            raise InputError(f"{name}: {readings}; give each step one row, with a column next_state")
+        if re.search("next|new|succ|prime|^s.*[12]$", column_key(header)):
+            readings = f"the next state may be in the column {header!r}, or in the next row"
+            raise InputError(f"{name}: {readings}; name that column next_state, or remove it")
+    return given.select(known | successions.ORDER)
+
+
+def read_log(source: Any, states: Labels | None = None) -> Log:
+    """The steps of a log, each with a next state unless it ends its episode. `states` are a model's."""
+    table, lasts = autoreset.by_environment(_read_columns(source))
+    mode, filler = autoreset.stated_mode(table), np.zeros(len(table), dtype=bool)
+    if rlds.is_rlds(table):
+        mode = "disabled"
+        table, filler = rlds.as_steps(table, lasts)
     else:
-        lacking = _last_steps(table, stops)
-        table = table.assign(next_state=np.roll(table.frame["state"].to_numpy(), -1))
-        notice("%s: there is no column next_state, so each row leads to the state of the next", table.source)
-    table = columns.with_next_states(table, lacking)
-    if (cut := lacking & ~ends).any():
-        if cut.all():
-            raise InputError(f"{table.source}: no row has a next state, or ends its episode")
-        first = table.place(int(cut.argmax()))
+        if "is_last" in table or "is_terminal" in table:  # here they are other headers for done and terminal
+            table = table.select(_REQUIRED | _OPTIONAL | successions.ORDER | {"is_first": []})
+        table = columns.with_discount_as_flag(columns.with_mask_as_flag(table))
+    ends, stops = columns.episode_ends(table)
+    is_flagged = "next_state" not in table or any(name in table for name in columns.FLAGS)
+    if mode == "nextstep":
+        filler = autoreset.reset_rows(table, stops, lasts)
+    if "next_state" in table:
+        table, lacking = successions.with_given_next_states(table, stops | (lasts & is_flagged))
+        if mode == "samestep":
+            lacking |= stops
+        elif mode is None:
+            autoreset.doubt_resets(table, stops & ~lacking, ends, lasts)
+    else:
+        if mode is None:
+            autoreset.doubt_resets_without_next_states(table, stops, lasts)
+        table, lacking = successions.with_following_states(table, stops, lasts, filler)
+    log = _only(Log(table, ends, lacking), ~filler)
+    if is_flagged or states is not None:  # otherwise -1 ends the episode as any state does that is never left
+        log = _ended_at_minus_one(log, stops[~filler], states)
+    log = _in_given_order(_without_cut_steps(log))
+    return log._replace(is_flagged=is_flagged or bool(log.done.any()))
+
+
+def _only(log: Log, rows: Mask) -> Log:
+    if rows.all():
+        return log
+    if not rows.any():
+        raise InputError(f"{log.table.source}: no row has a next state, or ends its episode")
+    return Log(log.table.take(rows), log.done[rows], log.lacks_next[rows])
+
+
+def _ended_at_minus_one(log: Log, stops: Mask, states: Labels | None) -> Log:
+    """A next state of -1 ends the episode, except at a time limit, where it stands for none."""
+    marked = successions.leads_to_minus_one(log.table, states)
+    if (marked & ~stops).any():
+        notice("%s: a next state of -1 ends the episode", log.table.source)
+    done = log.done | (marked & ~stops)
+    # Without a model, -1 stays as the label of the state in which these episodes end.
+    return Log(log.table, done, log.lacks_next | (marked & ~done if states is None else marked))
+
+
+def _without_cut_steps(log: Log) -> Log:
+    cut = log.lacks_next & ~log.done
+    kept = _only(log, ~cut)
+    if cut.any():
+        first = log.table.place(int(cut.argmax()))
         notice("%s: steps that are cut off with no next state are left out, %d in all", first, cut.sum())
-        table, ends, lacking = table.take(~cut), ends[~cut], lacking[~cut]
-    return Log(table, ends if is_flagged or not has_next else None, lacking)
+    return kept._replace(table=columns.with_next_states(kept.table, kept.lacks_next))
 
 
-def _last_steps(table: Records, stops: Mask) -> Mask:
-    """The rows that the next row does not continue."""
-    last, rule = (
-        stops.copy(),
-        "the next row gives the next state, so sort by episode and step, and leave none out",
-    )
-    last[-1] = True
-    if "episode" in table:
-        episodes = table.labels("episode")[1][0]
-        starts = np.diff(episodes, prepend=-1) != 0
-        returns = starts.copy()
-        returns[np.unique(episodes, return_index=True)[1]] = False
-        table.refuse("episode", returns, rule)
-        last[:-1] |= starts[1:]
-    if "step" in table:
-        gaps = np.diff(table.numbers("step"))
-        last[:-1] |= (gaps < 0) & ("episode" not in table)
-        stride = gaps[gaps > 0].min(initial=np.inf)
-        table.refuse("step", np.append(False, ~last[:-1] & ~np.isclose(gaps, stride)), rule)
-    return last
+def _in_given_order(log: Log) -> Log:
+    """Undo the grouping by environment, since methods that learn step by step depend on the order."""
+    if "env" not in log.table:
+        return log
+    order = np.argsort(log.table.frame.index)
+    return Log(replace(log.table, frame=log.table.frame.iloc[order]), log.done[order], log.lacks_next[order])
 
 
-def _as_it_looks(text: str) -> int | str:
+def _as_it_looks(text: str) -> Label:
     return parse_label(unicodedata.normalize("NFC", text))
 
 

@@ -140,7 +140,7 @@ def test_a_last_step_without_a_next_state_follows_the_model():
         ({"s": [0, 1, 0], "a": 0, "r": 0, "episode": [0, 1, 0]}, "row 2: episode is 0.*sort by episode"),
         ({"s": [0, 1, 0], "a": 0, "r": 0, "step": [0, 1, 3]}, "row 2: step is 3.*leave none out"),
         ({"s": [0], "a": 0, "r": 0}, "no row has a next state"),
-        ([(0, 0, 1, 0)], "a DataFrame or a dictionary of arrays, not a list"),
+        ([(0, 0, 1, 0)], "for a list of rows, pass a DataFrame"),
     ],
 )
 def test_a_faulty_log_is_refused(source, message):

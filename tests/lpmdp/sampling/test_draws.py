@@ -132,7 +132,7 @@ def test_done_ends_an_episode_and_a_cut_off_log_does_not(log):
 def test_a_log_beside_its_model(log, tmp_path):
     (tmp_path / "m.csv").write_text("s,a,next,p,r,done\nb,go,a,1,0,0\na,go,b,1,1,1\na,wait,a,1,0,0\n")
     model = load(tmp_path / "m.csv", 0.9)
-    data = log("s,a,r,next,done\nA,go,1,b,1\nb,go,0,a,0\n", like=model)
+    data = log("s,a,r,next,done,autoreset\nA,go,1,b,1,disabled\nb,go,0,a,0,disabled\n", like=model)
     assert [model.state_labels[s] for s in data.next_states] == ["end", "a"]
     assert data.counts.unvisited.sum() == 1
     with pytest.raises(InputError, match="line 2: action is 'wait'; the model does not allow"):
