@@ -5,20 +5,17 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 
-from lpmdp._numerics.matrices import EPS, dense, fastest_form, scale_rows, sup, take_rows
+from lpmdp._numerics.matrices import EPS, scale_rows, sup
 from lpmdp._numerics.norms import conjugate, group_norms, norm, subgradient
-from lpmdp._numerics.rank import independent_columns
 from lpmdp._numerics.span import Block, Span
 from lpmdp.solvers.descent.continuation import stages_from
-from lpmdp.solvers.projection.coupled import FAINT, BlockFit, fit_coupled
+from lpmdp.solvers.projection.coupled import BlockFit, fit_coupled
+from lpmdp.solvers.projection.levels import SHARPEST, fit_lower_levels
 from lpmdp.solvers.projection.polyhedral import central_start, fit_polyhedral
 from lpmdp.solvers.projection.separate import dual_shares, fit_separate
-from lpmdp.typing import Array, Matrix
+from lpmdp.typing import Array
 
-_DEEPEST = 24
 _MANY_COLUMNS = 100  # from here, and at twice this p, Newton's path takes hundreds of steps
 
 
@@ -46,11 +43,8 @@ class BlockFitter:
 
     span: Span
     p: float
-    depth: int = 0
-    widest_corrected: float = math.inf  # in a block with more columns, faint directions are left as they fall
     confirmed: bool = True
     last_fits: dict[int, _Solved] = field(default_factory=dict)  # by block
-    faint_fitters: dict[int, tuple[NDArray[np.bool_], "BlockFitter | None"]] = field(default_factory=dict)
 
     def fit(self, target: Array, conic: bool = False, quickly: bool = False) -> tuple[Array, Array]:
         """Theta, and a dual vector over all rows. Working `quickly` means taking short cuts that may fail."""
@@ -114,9 +108,11 @@ class BlockFitter:
             fit = self._newton(block, target, None)
         if conic:
             fit = self._ground_truth(block, target, fit)
-        x, is_open = fit.x, 2 < self.p < math.inf and block.starts is None and not fit.is_determined
-        if is_open and self.depth < _DEEPEST and len(x) <= self.widest_corrected:
-            x = x + self._faint_correction(index, block, target - block.basis @ x, quickly)
+        x, is_open = fit.x, 2 < self.p <= SHARPEST and block.starts is None and not fit.is_determined
+        if is_open and block.features is not None:
+            residual = block.basis @ x - target
+            moves = scale_rows(block.features, self.span.scale[block.rows])
+            x = x + block.least_squares(fit_lower_levels(moves, residual, self.p) - residual)
         dual, distance = (
             fit.dual / (norm(fit.dual, conjugate(self.p)) or 1.0),
             norm(block.basis @ x - target, self.p),
@@ -144,34 +140,3 @@ class BlockFitter:
         if self.p in (1, math.inf) and block.starts is None:
             return guess._replace(x=min(x, guess.x, key=lambda at: norm(basis @ at - target, self.p)))
         return self._newton(block, target, x * units, 1e-5)
-
-    def _faint_correction(self, index: int, block: Block, left: Array, quickly: bool) -> Array | float:
-        """Fit the rows too small to move the norm, in the directions that the other rows leave free."""
-        counts = np.abs(left) >= sup(left) * FAINT ** (1 / (self.p - 2))
-        if counts.all() or block.features is None:
-            return 0.0
-        last_counts, fitter = self.faint_fitters.get(index, (None, None))
-        if last_counts is None or (counts != last_counts).any():
-            moves = _free_moves(block.features, counts, self.span.scale[block.rows])
-            fitter = None if moves is None else BlockFitter(Span(moves), self.p, self.depth + 1)
-            self.faint_fitters[index] = counts, fitter
-        if fitter is None:
-            return 0.0
-        change = np.zeros(len(left))
-        change[~counts] = fitter.span.features @ fitter.fit(left[~counts], quickly=quickly)[0]
-        correction = block.least_squares(change)
-        no_worse = norm(left - block.basis @ correction, self.p) <= norm(left, self.p) * (1 + 1e-13)
-        return correction if no_worse else 0.0
-
-
-def _free_moves(features: Matrix, is_fixed: NDArray[np.bool_], scale: Array) -> Matrix | None:
-    """What the features can do to the other rows, scaled, without moving the fixed ones. None if nothing."""
-    split = independent_columns(take_rows(features, np.flatnonzero(is_fixed)))
-    if not len(split.dropped):
-        return None
-    features, free = take_rows(features, others := np.flatnonzero(~is_fixed)), split.null_space()
-    free = sparse.csr_array(free) if sparse.issparse(features) else free
-    moves = features @ free
-    moves = moves * (abs(moves) > 1e-11 * (abs(features) @ abs(free)))  # cancelled entries are 0
-    moves = fastest_form(sparse.csr_array(moves)) if sparse.issparse(moves) else dense(moves)
-    return scale_rows(moves, scale[others])

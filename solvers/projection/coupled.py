@@ -16,9 +16,8 @@ from lpmdp.solvers.descent.continuation import Stage, follow
 from lpmdp.solvers.descent.newton import AS_GOOD_AS_ZERO
 from lpmdp.solvers.descent.newton_system import newton_step
 from lpmdp.solvers.descent.smooth_norm import Bending, Point
+from lpmdp.solvers.projection.levels import FAINT
 from lpmdp.typing import Array, Matrix
-
-FAINT = 1e-6  # a row whose curvature is below this share of the largest hardly moves the norm
 
 
 class BlockFit(NamedTuple):

@@ -19,7 +19,6 @@ from lpmdp.typing import Array
 
 PROJECTION_METHODS = ("auto", "cvxpy", "newton")
 _CVXPY_ROWS, _CVXPY_COLUMNS = 5000, 50
-_WIDEST_CORRECTED = 128  # columns; a block's faint directions cost a fit for every few of them
 _REFINEMENTS = 3  # each gains about as many digits as a float has
 
 
@@ -65,14 +64,11 @@ def suits_cvxpy(span: Span) -> bool:
 
 
 class SpanProjector:
-    """Projections on one span, each starting from the last answer. The arguments are already checked.
+    """Projections on one span, each starting from the last answer. The arguments are already checked."""
 
-    A projector that is used `once` spares the work that matters only when its fit leads to the next target.
-    """
-
-    def __init__(self, span: Span, p: float, method: str = "auto", once: bool = False) -> None:
+    def __init__(self, span: Span, p: float, method: str = "auto") -> None:
         self.span, self.p, self.method = span, p, as_choice("method", method, PROJECTION_METHODS)
-        self._fitter = BlockFitter(span, p, widest_corrected=_WIDEST_CORRECTED if once else math.inf)
+        self._fitter = BlockFitter(span, p)
 
     def has_open_gap(self, found: Projection, target: Array) -> bool:
         """Whether the features' conditioning keeps the two ends of a projection's distance apart."""
@@ -87,7 +83,7 @@ class SpanProjector:
         """Project so that the rounding of large entries, or of a large theta, does not hide the distance."""
         best = first = self._refined(target, *self._fit(target.high))
         for span in () if self.span.is_complete else self.span.finer_cuts():
-            finer = SpanProjector(span, self.p, "newton", once=True)
+            finer = SpanProjector(span, self.p, "newton")
             trial = finer._refined(target, *finer._attempt(target.high, "newton", quickly=True))
             # A huge theta is of use only if it still fits when the product is taken in floats.
             if self._norm(span.features @ trial.theta - target.high) > first.distance:

@@ -82,9 +82,12 @@ def projector_for(
     offset: Array | None = None,
     once: bool = False,
 ) -> SpanProjector | ConstrainedProjector:
-    """The projector on a span, or on the part of it that constraints on offset + fit allow."""
+    """The projector on a span, or on the part of it that constraints on offset + fit allow.
+
+    Constraints are read again for each target, unless the projector is used only `once`.
+    """
     if constraints is None:
-        return SpanProjector(span, p, method, once)
+        return SpanProjector(span, p, method)
     from lpmdp.solvers.projection.constrained import ConstrainedProjector
 
     return ConstrainedProjector(span, p, method, constraints, offset, once)

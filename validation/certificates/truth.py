@@ -129,9 +129,7 @@ class GroundTruth:
             and not problem.constraints
             and _dropped_share(problem, best.theta) > 1e-8 * best.distance
         ):
-            kept = SpanProjector(
-                Span(problem.features[:, span.kept], span.scale), problem.p, projection, once=True
-            )
+            kept = SpanProjector(Span(problem.features[:, span.kept], span.scale), problem.p, projection)
             best = kept.fit_precisely(target)
             theta, correction = (
                 spread_out(x, span.kept, problem.n_features) for x in (best.theta, best.correction)

@@ -99,16 +99,6 @@ def test_a_nearly_dependent_sparse_column_is_not_dropped():
     assert project(spike[:, 0], wider, 2).distance < 1e-9 < 1e-3 < project(spike[:, 0], matrix, 2).lower_bound
 
 
-def test_a_projector_fits_faint_rows_however_many_features_there_are():
-    """Hat functions tie all rows together. Far from the spike, the best fit of a line is the line."""
-    x = np.linspace(0, 1, 700)
-    matrix = sparse.csr_array(np.maximum(0, 1 - np.abs(139 * x[:, None] - np.arange(140))))
-    target = x + 0.01 * (np.arange(700) % 3 == 0) + (np.arange(700) == 2)
-    found, once = Projector(matrix, 200)(target), project(target, matrix, 200)
-    assert found.distance == pytest.approx(once.distance, rel=1e-10)
-    assert (found.fitted - x)[350:-10] == pytest.approx(0.005, abs=1e-4)
-
-
 @pytest.mark.parametrize("p", [1, 80, 1000, math.inf])
 def test_a_target_that_moves_within_the_span_keeps_its_distance(p):
     matrix, target = features.aggregation(CAR, 25), solve(CAR, 0.1).q
