@@ -1,7 +1,9 @@
-"""A projection with its proof, against the fastest script that reaches the same distance."""
+"""A projection with its proof, against the fastest script that reaches the same fit."""
 
 import math
 from functools import partial
+
+import numpy as np
 
 from benchmarks import inputs
 from benchmarks.scripts import conic, fitting
@@ -29,6 +31,18 @@ def cases():
     yield "indicators on Taxi", inputs.taxi(1000), True
 
 
+def allowed(p):
+    return 1e-4 if 1 < p < math.inf else 1e-7
+
+
+def shortfall(found, target, p, fitted):
+    """How far a script is off, over what is allowed. Where the best fit is unique, it must find that."""
+    error = fitting.mean_norm(fitted - target, p) / found.distance - 1
+    if 1 < p < math.inf:
+        error = np.abs(fitted - found.fitted).max() / found.distance
+    return error / allowed(p)
+
+
 def rows():
     for name, problem, suits_cvxpy in cases():
         target, matrix, p = solve(problem.mdp, problem.temperature).q, problem.features, problem.p
@@ -36,11 +50,12 @@ def rows():
         default = best_time(partial(project, target, matrix, p))
         baseline, its_seconds, excess = race(
             {name: partial(script, target, matrix, p) for name, script in fitting.scripts_for(p).items()},
-            lambda fitted: fitting.mean_norm(fitted - target, p) / found.distance - 1,  # noqa: B023
-            1e-7,
+            partial(shortfall, found, target, p),
+            1.0,
         )
         notes = f"gap {1 - found.lower_bound / found.distance:.0e}"
-        notes += f"; its distance is {excess:.0e} higher" * bool(excess > 1e-7)
+        if excess > 1:
+            notes += f"; its {'fit' if 1 < p < math.inf else 'distance'} is {excess * allowed(p):.0e} off"
         notes += f"; by CVXPY, the default, {1e3 * default.seconds:.3g} ms" * (
             default.result.method == "cvxpy"
         )

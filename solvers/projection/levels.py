@@ -51,7 +51,7 @@ def fit_lower_levels(features: Matrix, residual: Array, p: float) -> Array:
     while len(free.rows):
         report(_CALLS, "fitting the smaller residuals: %d directions are left", free.matrix.shape[1])
         own = residual[free.rows]
-        level = _log_pulls(free, own, p).max() / (p - 1)
+        level = float(_log_pulls(free, own, p).max()) / (p - 1)
         due = [power for power, last in last_run.items() if (last - level) * power > _STAGE_REACH]
         for power in last_run:
             if power >= min(due, default=p):
@@ -92,11 +92,14 @@ def _descend(free: FreeMoves, residual: Array, p: float, goal: _Goal) -> Array:
         decrement = -(slopes / free.reach[rows]) @ change[rows] / pulls.sum()
         change *= unit / (p - 1)
         counts = curvatures >= goal.share * curvatures.max()
-        is_still = (p * np.abs(change[rows]) <= goal.change * sizes)[counts].all()
+        is_still = p * sup(change[rows][counts]) <= goal.change * sizes[counts].max()
         # Rows that can be fitted exactly would fall for ever, so rounding ends the descent too.
         if (is_still and decrement <= goal.change**2) or sup(change) <= 4 * EPS:
             return residual
-        residual = residual + _step_length(residual, change, p) * change
+        length = _step_length(residual, change, p)
+        if not length:  # rounding hides the slope
+            return residual
+        residual = residual + length * change
     raise NumericalError("the fit of the rows with small residuals did not settle")
 
 
