@@ -6,13 +6,15 @@ from numpy.typing import ArrayLike
 
 from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import as_temperature, require
-from lpmdp._bellman.backups import greedy_pairs, values_and_policy
+from lpmdp._bellman.ties import first_best_pairs, policy_of
 from lpmdp.mdp import MDP
 from lpmdp.typing import Array, Indices
 
 
 def greedy_policy(mdp: MDP, q: ArrayLike) -> Indices:
     """Choose the action with the largest Q in each state, and the first of them on a tie.
+
+    Actions are tied if only rounding lies between them. As a rule, that is 1e-13 of the largest state value.
 
     Parameters
     ----------
@@ -26,7 +28,7 @@ def greedy_policy(mdp: MDP, q: ArrayLike) -> Indices:
     ndarray of int
         One action per state.
     """
-    return require("mdp", mdp, MDP).pair_actions[greedy_pairs(mdp, as_pair_vector(mdp, "q", q))]
+    return require("mdp", mdp, MDP).pair_actions[first_best_pairs(mdp, as_pair_vector(mdp, "q", q))]
 
 
 def boltzmann_policy(mdp: MDP, q: ArrayLike, temperature: float) -> Array:
@@ -46,7 +48,5 @@ def boltzmann_policy(mdp: MDP, q: ArrayLike, temperature: float) -> Array:
     ndarray
         Probabilities (S, A). At temperature 0 they are those of the greedy policy.
     """
-    temperature = as_temperature(temperature)
-    return require("mdp", mdp, MDP).policy_table(
-        values_and_policy(mdp, as_pair_vector(mdp, "q", q), temperature)[1]
-    )
+    q = as_pair_vector(require("mdp", mdp, MDP), "q", q)
+    return mdp.policy_table(policy_of(mdp, q, as_temperature(temperature)))

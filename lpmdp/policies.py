@@ -9,9 +9,10 @@ import numpy as np
 
 from lpmdp._alignment import allowed_sizes, as_pair_vector
 from lpmdp._arguments.checks import as_choice, as_floats, require
-from lpmdp._bellman.backups import reduce_actions, values_and_policy
+from lpmdp._bellman.backups import reduce_actions
 from lpmdp._bellman.fixed_point import fixed_point
 from lpmdp._bellman.optimality import optimality_operator, preferences
+from lpmdp._bellman.ties import policy_of, tie_width
 from lpmdp._frames import Place, in_model_order, is_labelled
 from lpmdp._labels import find_labels
 from lpmdp._model_data import sum_tolerance
@@ -129,7 +130,8 @@ def as_policy(
         if as_choice("policy, if it is a name,", policy or "uniform", NAMED_POLICIES) == "uniform":
             return np.asarray(1 / mdp.action_counts[mdp.pair_states])
         optimum = fixed_point(mdp, optimality_operator(mdp, temperature), None)
-        return values_and_policy(mdp, preferences(mdp, temperature, optimum.q, optimum.v), temperature)[1]
+        preferred = preferences(mdp, temperature, optimum.q, optimum.v)
+        return policy_of(mdp, preferred, temperature, tie_width(mdp, optimum.v))
     result = _unscaled(mdp, policy, place)
     if result.min() < 0:
         raise InputError(f"policy: {mdp.pair_name(int(result.argmin()))} has probability {result.min()}")

@@ -122,3 +122,35 @@ def structured_problem(seed):
     weights = None if rng.random() < 0.7 else 100 ** rng.random(mdp.n_pairs)
     p = [2, 2, "auto", "auto", 8, 80, 1.5, 1, np.inf][rng.integers(9)]
     return Problem(mdp, matrix, rng.choice([0, 0.01, 0.1, 1, 1]), p, weights)
+
+
+def symmetric_problem(seed):
+    """A model with mirror images, and features that often cannot tell its actions apart."""
+    rng = np.random.default_rng(seed)
+    discount, size = float(rng.choice([0.8, 0.95, 0.99])), int(rng.integers(1, 4))
+    makers = [
+        lambda: examples.chain(int(rng.integers(4, 25)), rng.choice([0, 0.1]), discount),
+        lambda: examples.grid_world(int(rng.integers(3, 6)), rng.choice([0, 0.2]), discount),
+        lambda: examples.mountain_car(int(rng.integers(4, 8))),
+    ]
+    mdp = makers[rng.integers(len(makers))]()
+    basis = [features.polynomial, features.fourier, features.aggregation][rng.integers(3)]
+    settings = rng.choice([0, 0.1]), [2, 8, "auto"][rng.integers(3)]
+    if rng.random() < 0.4:
+        return Problem.on_states(mdp, basis(mdp, size, on_states=True), *settings)
+    return Problem(mdp, basis(mdp, size), *settings)
+
+
+def coupled_problem(seed):
+    """Over 128 local features that share rows, at a p where most rows hardly move the norm."""
+    rng = np.random.default_rng(seed)
+    states, count = int(rng.integers(280, 400)), int(rng.integers(129, 160))
+    mdp = [examples.chain, examples.forest, examples.river_swim][rng.integers(3)](states)
+    distances = np.linspace(0, count - 1, states)[:, None] - np.arange(count)
+    bases = [
+        np.maximum(0, 1 - np.abs(distances)),
+        np.maximum(0, 1 - (distances / 1.5) ** 2) ** 2,
+        1.0 * (np.abs(distances) < 1.3),
+    ]
+    matrix = features.per_action(mdp, bases[rng.integers(len(bases))])
+    return Problem(mdp, matrix, rng.choice([0.01, 0.1]), [8, 80, "auto"][rng.integers(3)])

@@ -79,7 +79,8 @@ def test_certificates_are_proved_on_structured_models(tmp_path_factory, seed):
     mdp = [mdp, shift(mdp, 1e9), forbid(mdp, 1e15)][rng.integers(3)] if seed % 4 != 1 else mdp
     psi = [features.polynomial, features.tiles, features.aggregation][rng.integers(3)](mdp, 2, on_states=True)
     problem = Problem.on_states(mdp, psi, rng.choice([0, 0.1]), [1, 2, 30, math.inf][rng.integers(4)])
-    certificate = certify(problem, claims="start_loss <= greedy_loss", starts=None)
+    claim = "max(start_loss, greedy_loss) <= horizon * (2 * sup_error + 2 * temperature * log(actions))"
+    certificate = certify(problem, claims=claim, starts=None)
     certificate.save(path := tmp_path_factory.mktemp("proof") / "c.json")
     assert certificate.refined.verdict in ("holds", "exact") and verify(path).outcome == "proved"
 

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 from scipy import sparse
 
-from lpmdp import MDP, ConvergenceWarning, Problem, bellman, examples, features, sampling
+from lpmdp import MDP, ConvergenceWarning, Problem, bellman, examples, features, greedy_policy, sampling
 from lpmdp import solvers as s
 from lpmdp import validation as v
 from lpmdp._numerics.matrices import dense
@@ -194,7 +194,9 @@ def test_a_real_error_is_never_exact_and_keeps_its_verdict(plain, basis, change,
         (q - np.maximum.reduceat(q, mdp.first_pairs[:-1])[mdp.pair_states]).astype(float)
     ).argmax(axis=1)
     loss = (s.solve(plain).v - s.evaluate_policy(plain, greedy).v).max()
-    assert found.greedy_loss == approx(loss, rel=1e-3, abs=1e-6)
+    assert found.greedy_loss_range.low * 0.999 - 1e-6 <= loss <= found.greedy_loss_range.high * 1.001 + 1e-6
+    deployed = s.policy_loss(plain, greedy_policy(mdp, found.problem.q(found.theta)))
+    assert found.greedy_loss == approx(deployed, rel=1e-3, abs=1e-6)
     found.save(tmp_path / "c.json")
     assert v.verify(tmp_path / "c.json").outcome == "proved"
 

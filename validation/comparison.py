@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lpmdp._arguments.checks import as_choice, require
+from lpmdp._numerics.intervals import Interval
 from lpmdp._numerics.rank import NEARLY_DEPENDENT
 from lpmdp.errors import ConvergenceWarning, InputError, NumericalError, TooLargeError, UnsupportedError
 from lpmdp.problem import Problem
@@ -22,10 +23,11 @@ from lpmdp.solvers.pvi.iteration import projected_value_iteration
 from lpmdp.solvers.residual.minimize import minimize_residual
 from lpmdp.solvers.residual.minimizers import MINIMIZERS, minimizer_for
 from lpmdp.typing import Array, Seed, Solver
+from lpmdp.validation.certificates.greedy_losses import range_figures
 from lpmdp.validation.certificates.quantities import Quantities
 from lpmdp.validation.certificates.text import weight_notes
 from lpmdp.validation.certificates.truth import GroundTruth
-from lpmdp.validation.output.display import Displayed, Heading, Part, Table
+from lpmdp.validation.output.display import TIES, Displayed, Heading, Part, Table, with_range
 from lpmdp.validation.program_checks import check_approximate_program
 from lpmdp.validation.user_code.calls import UserCodeError, as_member, check_signature, name_of, run_solver
 from lpmdp.validation.verdicts import Check
@@ -67,6 +69,9 @@ class MethodResult(NamedTuple):
         The coefficients.
     failure : str or None
         Why the method failed, or could not take the problem on.
+    greedy_loss_range, start_loss_range : Interval or None
+        The least and the most that those losses can be, over the choices among tied actions. The figures
+        themselves are for the first of them, which `greedy_policy` takes.
     """
 
     method: str
@@ -79,18 +84,20 @@ class MethodResult(NamedTuple):
     theta: Array | None = None
     start_loss: float | None = None
     failure: str | None = None
+    greedy_loss_range: Interval | None = None
+    start_loss_range: Interval | None = None
 
     def figures(self) -> dict[str, Any]:
         """The errors, the residual and the losses, by name."""
-        return {name: getattr(self, name) for name in FIGURES}
+        return {name: getattr(self, name) for name in FIGURES} | range_figures(self)
 
 
 def measure(truth: GroundTruth, method: str, status: str, theta: Array) -> MethodResult:
     """The error, the residual and the policies' losses of one theta."""
     quantities = Quantities(truth, theta)
-    return MethodResult(
-        method, status, theta=theta, **{name: getattr(quantities, name).value for name in FIGURES}
-    )
+    figures: dict[str, Any] = {name: getattr(quantities, name).value for name in FIGURES}
+    figures |= quantities.loss_ranges()
+    return MethodResult(method, status, theta=theta, **figures)
 
 
 def _measure_solver(
@@ -106,6 +113,8 @@ def measure_lspi(truth: GroundTruth) -> MethodResult:
     """Least-squares policy iteration on the model."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         found = least_squares_policy_iteration(truth.problem)
+    if found.no_fixed_point:
+        return MethodResult("LSPI", "no fixed point")
     assert found.theta is not None
     return measure(truth, "LSPI", "converged" if found.converged else "not converged", found.theta)
 
@@ -192,9 +201,15 @@ class Comparison(Displayed):
         rows, checks = [row._asdict() for row in self.rows], [check.to_dict() for check in self.checks]
         return {"problem": self.problem.describe(), "methods": rows, "checks": checks}
 
+    def _losses(self, row: MethodResult) -> tuple[Any, ...]:
+        start = with_range(row.start_loss, row.start_loss_range)
+        worst = with_range(row.greedy_loss, row.greedy_loss_range)
+        is_soft = self.problem.temperature > 0 or row.boltzmann_loss is None
+        return row.method, start, worst, row.boltzmann_loss if is_soft else worst
+
     def parts(self) -> list[Part]:
         fits = [(row.method, row.status, row.error, row.sup_error, row.residual) for row in self.rows]
-        losses = [(row.method, row.start_loss, row.greedy_loss, row.boltzmann_loss) for row in self.rows]
+        losses = [self._losses(row) for row in self.rows]
         parts: list[Part] = [
             Heading(self.problem.describe()),
             Table(
@@ -206,6 +221,8 @@ class Comparison(Displayed):
                 losses,
             ),
         ]
+        if any(isinstance(loss, str) for row in losses for loss in row[1:]):
+            parts.append(TIES)
         parts += [
             f"{c.name} ({c.statement}; {c.value:.6g} and {c.bound:.6g}): {c.explanation}" for c in self.checks
         ]

@@ -84,24 +84,38 @@ class Check:
         return dict(vars(self))
 
 
+def compare_sides(left: Interval, right: Interval, play: float | None = None) -> Verdict:
+    """Decide left <= right. This is the one rule for slack.
+
+    An equality cannot be met exactly, so the left side may be above the right by 1e-5 of the larger one.
+    Where the sides are made of several quantities, `play` is how far the slack of those moves them. It can
+    only lessen what holds, so that a constant on both sides gains nothing. Within it nothing is violated.
+    """
+    if left.high <= right.low:
+        return Verdict.HOLDS
+    slack = EQUALITY_SLACK * max(abs(left.high), abs(right.low))
+    if left.high - right.low <= (slack if play is None else min(slack, play)) < math.inf:
+        return Verdict.HOLDS
+    return Verdict.VIOLATED if left.low - right.high > (play or 0.0) else Verdict.UNDECIDED
+
+
 def explain(verdict: Verdict, left: Interval, right: Interval, value: float | None = None) -> str:
     """The sentence for a verdict on left <= right. `value` is the left side as it is shown."""
     if verdict is Verdict.VIOLATED:
         return "The left side is above the bound by more than all numerical error."
+    if verdict is Verdict.UNDECIDED and left.low > right.high:
+        return (
+            "The left side is above the bound, but a change of 5e-6 in the errors that the claim names, as "
+            "a solver's inaccuracy may cause, would close the gap."
+        )
     if verdict is Verdict.UNDECIDED:
-        return "The two sides are closer than their numerical error, so neither is surely larger."
+        sides = [f"between {side.low:.7g} and {side.high:.7g}" for side in (left, right)]
+        return f"The left side lies {sides[0]}, and the bound {sides[1]}, so neither is surely larger."
     if left.high > right.low:
         return "The bound holds with equality, to 1e-5."
     share = (left.estimate() if value is None else value) / (right.estimate() or math.nan)
     used = f", and {100 * share:.3g}% of it is used" if 0 < share <= 1 and right.low > 0 else ""
     return f"The bound holds{used}."
-
-
-def compare_sides(left: Interval, right: Interval) -> tuple[Verdict, str]:
-    """Decide left <= right."""
-    holds = left.high <= right.low or left.high <= right.low + EQUALITY_SLACK * abs(right.low)
-    verdict = Verdict.HOLDS if holds else Verdict.VIOLATED if left.low > right.high else Verdict.UNDECIDED
-    return verdict, explain(verdict, left, right)
 
 
 def judge_inequality(
@@ -111,7 +125,8 @@ def judge_inequality(
 
     Sides that may both be 0 are `exact`, if neither can be further from 0 than `negligible`.
     """
-    verdict, explanation = compare_sides(left, right)
+    verdict = compare_sides(left, right)
+    explanation = explain(verdict, left, right)
     zero = all(-negligible <= side.low <= 0 <= side.high <= negligible for side in (left, right))
     if verdict is Verdict.UNDECIDED and zero:
         verdict, explanation = Verdict.EXACT, "Both sides are 0, to rounding."

@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike
 
 from lpmdp._alignment import pair_features
 from lpmdp._arguments.checks import as_count
+from lpmdp._bellman.ties import policy_of
 from lpmdp._numerics.matrices import scale_rows, sup
 from lpmdp._progress import LEARNING, report
 from lpmdp.errors import ConvergenceWarning, InputError
 from lpmdp.features import tabular
-from lpmdp.greedy import greedy_policy
-from lpmdp.policies import as_policy
 from lpmdp.problem import Problem
 from lpmdp.sampling.samples import Data, as_counts
 from lpmdp.solvers.descent.smooth_norm import Norm, Point
@@ -49,7 +48,7 @@ def _improved_policy(function: BellmanResidual, point: Point) -> Array:
     """By pair. The rule for ties keeps rounding from choosing the policy that is evaluated next."""
     if function.temperature:
         return np.asarray(point.state.policy)
-    return as_policy(function.mdp, greedy_policy(function.mdp, function.preferences(point.state.q)))
+    return policy_of(function.mdp, function.preferences(point.state.q), 0.0)
 
 
 def _iterate(problem: Problem, weights: Array, theta0: Array | None, rounds: int) -> _Run:

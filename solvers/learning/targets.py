@@ -11,6 +11,7 @@ from scipy.special import entr
 
 from lpmdp._arguments.checks import as_temperature, require
 from lpmdp._bellman.backups import policy_values, reduce_actions, state_values, values_and_policy
+from lpmdp._bellman.ties import policy_of
 from lpmdp.greedy import greedy_policy
 from lpmdp.mdp import MDP
 from lpmdp.policies import as_policy, is_optimal
@@ -95,9 +96,9 @@ class Estimate:
     def policy(self) -> Array:
         """Probabilities (S, A): the greedy or Boltzmann policy of `q`, or the one that was evaluated."""
         target = self.target
-        if target.probabilities is None and not target.temperature:
-            return target.space.policy_table(as_policy(target.space, self.greedy))
-        return target.space.policy_table(target.policy(self.q))
+        if target.probabilities is None:
+            return target.space.policy_table(policy_of(target.space, self.q, target.temperature))
+        return target.space.policy_table(target.probabilities)
 
     @cached_property
     def greedy(self) -> Indices:

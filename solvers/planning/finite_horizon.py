@@ -10,7 +10,8 @@ import numpy as np
 
 from lpmdp._arguments.checks import as_count
 from lpmdp._arguments.limits import check_size
-from lpmdp._bellman.backups import policy_values, values_and_policy
+from lpmdp._bellman.backups import policy_values, state_values
+from lpmdp._bellman.ties import policy_of
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
 from lpmdp.policies import is_optimal
@@ -151,7 +152,7 @@ def _backwards(stages: list[MDP], policies: list[Array] | None) -> FiniteHorizon
     for t, stage in reversed(list(enumerate(stages))):
         q[t] = stage.rewards + stage.kernel @ v[t + 1]
         if policies is None:
-            v[t], probabilities[t] = values_and_policy(stage, q[t], 0.0)
+            v[t], probabilities[t] = state_values(stage, q[t]), policy_of(stage, q[t], 0.0)
         else:
             v[t], probabilities[t] = policy_values(stage, policies[t], q[t]), policies[t]
     return FiniteHorizon(stages, q, v, probabilities)

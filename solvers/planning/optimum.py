@@ -10,11 +10,10 @@ import numpy as np
 from lpmdp._arguments.checks import as_positive, as_temperature, require
 from lpmdp._bellman.fixed_point import Refined, fixed_point, refine
 from lpmdp._bellman.optimality import optimality_operator, preferences
-from lpmdp._bellman.scales import reward_resolution
-from lpmdp._numerics.matrices import EPS, sup
+from lpmdp._bellman.ties import first_best_pairs, policy_of, tie_width
+from lpmdp._numerics.matrices import sup
 from lpmdp.bellman import state_values
 from lpmdp.errors import NumericalError
-from lpmdp.greedy import boltzmann_policy, greedy_policy
 from lpmdp.mdp import MDP
 from lpmdp.typing import Array, Indices
 
@@ -40,7 +39,7 @@ class Solution:
         The probabilities (S, A) of the Boltzmann policy. At temperature 0 the best actions of a state, which
         may be tied to within rounding, have equal shares.
     greedy : ndarray of int
-        The best action in each state.
+        The best action in each state, and the first of them on a tie.
     """
 
     mdp: MDP = field(repr=False)
@@ -61,7 +60,7 @@ class Solution:
     def policy(self) -> Array:
         """Probabilities (S, A): the Boltzmann policy. At temperature 0 the best actions share equally."""
         if self.temperature > 0 or not self._may_have_ties():
-            return boltzmann_policy(self.mdp, self._preferences, self.temperature)
+            return self.mdp.policy_table(policy_of(self.mdp, self._preferences, self.temperature, self.tie))
         best = self.mdp.policy_table((self.shortfalls == 0).astype(float))
         return np.asarray(best / best.sum(axis=1, keepdims=True))
 
@@ -72,13 +71,14 @@ class Solution:
     @cached_property
     def tie(self) -> float:
         """Rounding of the data breaks ties between actions, as between the rewards 0.3 and 0.1 + 0.2."""
-        return min(8 * EPS * sup(self.v), 1e-9 * reward_resolution(self.mdp) / self.mdp.horizon)
+        return tie_width(self.mdp, self.v)
 
     @cached_property
     def _shortfalls(self) -> tuple[Array, float]:
         refined = self.refine()
         gaps = state_values(self.mdp, refined.advantage)[self.mdp.pair_states] - refined.advantage
-        return np.asarray(gaps * (gaps > self.tie)), self.tie + 2 * refined.error_bound
+        is_tied = gaps <= self.tie
+        return np.where(is_tied, 0.0, gaps), sup(gaps[is_tied]) + 2 * refined.error_bound
 
     @property
     def shortfalls(self) -> Array:
@@ -92,8 +92,8 @@ class Solution:
 
     @cached_property
     def greedy(self) -> Indices:
-        """The best action in each state."""
-        return greedy_policy(self.mdp, self._preferences)
+        """The best action in each state, and the first of them on a tie."""
+        return self.mdp.pair_actions[first_best_pairs(self.mdp, self._preferences, self.tie)]
 
 
 def solve(mdp: MDP, temperature: float = 0.0, tol: float | None = None) -> Solution:

@@ -15,6 +15,7 @@ from lpmdp._numerics.matrices import sup
 from lpmdp._numerics.span import Span
 from lpmdp.mdp import MDP
 from lpmdp.problem import Problem
+from lpmdp.solvers.descent.newton import AS_GOOD_AS_ZERO
 from lpmdp.solvers.descent.smooth_norm import Bending, Norm, Point
 from lpmdp.solvers.residual.far_rewards import goal_seeking_start, steps_to_best_reward, upper_envelope_start
 from lpmdp.solvers.residual.objective import BellmanResidual
@@ -69,7 +70,7 @@ def policy_iteration_start(function: BellmanResidual, span: Span, x: Array) -> A
     function, chains = replace(function, scale=np.ones(mdp.n_pairs)), ChainSolver(mdp.discount, mdp.n_states)
     best = point = norm.at(function, x)
     patience, misses = 30 + mdp.n_states if function.basis.shape[1] == mdp.n_pairs else 4, 0
-    while misses < patience and 0 < point.value < 1e100:
+    while misses < patience and AS_GOOD_AS_ZERO < point.value < 1e100:
         point = norm.at(function, point.x + _gauss_newton_step(function, span, point, chains))
         at_rounding = best.largest <= 20 * function.noise(best)
         misses = 0 if point.value < 0.7 * best.value else misses + (patience if at_rounding else 1)

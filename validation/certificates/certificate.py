@@ -22,6 +22,7 @@ from lpmdp.typing import Array, Seed, Solver
 from lpmdp.validation.certificates.claims.judge import Judge
 from lpmdp.validation.certificates.claims.language import BOUNDS, BUILT_IN, Claim, parse_claims
 from lpmdp.validation.certificates.evidence import Evidence
+from lpmdp.validation.certificates.greedy_losses import range_figures
 from lpmdp.validation.certificates.quantities import Quantities
 from lpmdp.validation.certificates.text import certificate_parts, premise_advice
 from lpmdp.validation.certificates.truth import GroundTruth
@@ -73,6 +74,9 @@ class Certificate(Displayed):
         The most that each policy of Q loses in any state, against the optimum without entropy.
     start_loss : float
         What the greedy policy loses from the model's start distribution.
+    greedy_loss_range, start_loss_range : Interval
+        The least and the most that those two can be, over the choices among tied actions. The figures
+        themselves are for the first of them, which `greedy_policy` takes.
     minimum : Minimum or None
         A built-in solver's result. It is None for any other theta.
     truth : GroundTruth
@@ -107,6 +111,8 @@ class Certificate(Displayed):
     greedy_loss: float
     start_loss: float
     boltzmann_loss: float
+    greedy_loss_range: Interval
+    start_loss_range: Interval
 
     @property
     def problem(self) -> Problem:
@@ -135,6 +141,7 @@ class Certificate(Displayed):
             "solver": self.solver,
             "p": self.problem.p,
             **numbers,
+            **range_figures(self),
             "best_error": self.best_error.estimate(self.evidence.rounding_level),
             "best_error_low": self.best_error.low,
             "best_error_high": self.best_error.high,
@@ -198,6 +205,7 @@ def assess(
     for name in (name for name, kind in Certificate.__annotations__.items() if kind == "float"):
         figure = quantities[name]
         fields[name] = figure.value if figure else math.inf if name == "constant" else math.nan
+    fields |= quantities.loss_ranges()
     own = tuple(judge.check(claim, f"Claim {number}") for number, claim in enumerate(claims, 1))
     solver = minimum.method if minimum else solver
     return Certificate(truth, theta, solver, minimum, quantities.evidence, claims=own, **fields)

@@ -17,14 +17,24 @@ from lpmdp.solvers.planning.losses import Losses, enclosed_losses
 from lpmdp.solvers.projection.on_span import SpanProjector
 from lpmdp.typing import Array
 from lpmdp.validation.certificates.evidence import Evidence
+from lpmdp.validation.certificates.greedy_losses import GreedyLosses, Summary
 from lpmdp.validation.certificates.truth import GroundTruth
 
 
 class Quantity(NamedTuple):
-    """The number that is shown, which is NaN unless it has three digits, and the ends that verdicts use."""
+    """The number that is shown, which is NaN unless it has three digits, and the ends that verdicts use.
+
+    A greedy policy's loss also has its least and its largest value over the `choices` among tied actions.
+    """
 
     value: float
     ends: Interval
+    choices: Interval | None = None
+
+    @property
+    def depends_on_ties(self) -> bool:
+        """Whether another choice among tied actions gives another value."""
+        return self.choices is not None and self.choices.low < self.choices.high
 
     @classmethod
     def of(cls, ends: Interval) -> "Quantity":
@@ -98,8 +108,12 @@ class Quantities:
 
     @cached_property
     def distance_to_best(self) -> Quantity:
+        return self._norm(self._misfit.error - self.truth.best_misfit.error)
+
+    @property
+    def distance_to_any_best(self) -> Quantity:
         """It shows the distance to the stored best fit, and its ends hold that to every best fit."""
-        return self._norm(self._misfit.error - self.truth.best_misfit.error, self.evidence.distance_to_best)
+        return Quantity(self.distance_to_best.value, self.evidence.distance_to_best)
 
     @cached_property
     def centred_error(self) -> Quantity:
@@ -131,33 +145,41 @@ class Quantities:
         """Q less its largest entry in each state, which fixes both policies however large Q is."""
         return advantages(self.problem.mdp, self.problem.precise_q(self.theta))
 
-    def _policy(self, temperature: float) -> Array:
-        return values_and_policy(self.problem.mdp, self.advantages, temperature)[1]
-
     @cached_property
-    def greedy_losses(self) -> Losses:
+    def greedy_losses(self) -> GreedyLosses:
         """What the greedy policy loses in each state."""
-        return enclosed_losses(self.truth.optimum.hard, self._policy(0.0))
+        return GreedyLosses.of(self.problem, self.theta, self.advantages, self.truth.optimum.hard)
 
     @cached_property
     def boltzmann_losses(self) -> Losses:
         """What the Boltzmann policy loses in each state."""
-        policy = self._policy(self.problem.temperature)
-        if np.array_equal(policy, self._policy(0.0)):
-            return self.greedy_losses
+        if not self.problem.temperature:
+            return self.greedy_losses.taken
+        policy = values_and_policy(self.problem.mdp, self.advantages, self.problem.temperature)[1]
         return enclosed_losses(self.truth.optimum.hard, policy)
+
+    def _greedy(self, summary: Summary) -> Quantity:
+        losses = self.greedy_losses
+        return Quantity(summary(losses.taken.by_state), losses.ends(summary), losses.choices(summary))
 
     @cached_property
     def greedy_loss(self) -> Quantity:
-        return _loss(sup(self.greedy_losses.by_state), self.greedy_losses)
+        return self._greedy(sup)
 
     @cached_property
     def start_loss(self) -> Quantity:
-        return _loss(float(self.problem.mdp.start @ self.greedy_losses.by_state), self.greedy_losses)
+        return self._greedy(lambda losses: float(self.problem.mdp.start @ losses))
 
     @cached_property
     def boltzmann_loss(self) -> Quantity:
-        return _loss(sup(self.boltzmann_losses.by_state), self.boltzmann_losses)
+        if not self.problem.temperature:
+            return self.greedy_loss
+        losses, error_bound = self.boltzmann_losses
+        return Quantity(sup(losses), Interval.around(sup(losses), error_bound).nonnegative())
+
+    def loss_ranges(self) -> dict[str, Interval]:
+        """The least and the most that the greedy policy can lose, over the choices among tied actions."""
+        return {f"{name}_range": getattr(self, name).choices for name in ("greedy_loss", "start_loss")}
 
     @cached_property
     def rate(self) -> Quantity:
@@ -192,7 +214,3 @@ class Quantities:
     @property
     def max_weight(self) -> Quantity:
         return Quantity.of(Interval.around(float(self.problem.weights.max()), relative=64 * EPS))
-
-
-def _loss(value: float, losses: Losses) -> Quantity:
-    return Quantity(value, Interval.around(value, losses.error_bound).nonnegative())

@@ -10,7 +10,7 @@ from lpmdp import bounds
 from lpmdp.problem import Problem
 from lpmdp.solvers.residual.minimize import Minimum
 from lpmdp.solvers.residual.minimizers import MINIMIZERS
-from lpmdp.validation.output.display import Heading, Part, Table, side
+from lpmdp.validation.output.display import TIES, Heading, Part, Table, side, with_range
 
 _FIGURES = {
     "error": "error",
@@ -57,6 +57,8 @@ def _notes(certificates: Sequence[Any]) -> Iterator[str]:
         yield f"The {problem.n_features} features are nearly dependent."
     elif first.best.rank < problem.n_features:
         yield f"The {problem.n_features} features have rank {first.best.rank}."
+    if any(low < high for c in certificates for low, high in (c.greedy_loss_range, c.start_loss_range)):
+        yield f"{TIES} A claim holds only if it does for every choice."
     optimum = first.truth.optimum
     random = float(problem.mdp.start @ optimum.random_losses)
     if random > 0 and any(certificate.start_loss >= random for certificate in certificates):
@@ -90,6 +92,12 @@ def _sentences(certificates: Sequence[Any]) -> Iterator[str]:
             yield f"{checks[0].name}{who}: {sentence}"
 
 
+def _figure(certificate: Any, name: str) -> Any:
+    if name == "boltzmann_loss" and not certificate.problem.temperature:
+        name = "greedy_loss"
+    return with_range(getattr(certificate, name), getattr(certificate, f"{name}_range", None))
+
+
 def certificate_parts(certificates: Sequence[Any]) -> list[Part]:
     """Certificates of one problem, side by side."""
     first = certificates[0]
@@ -109,7 +117,7 @@ def certificate_parts(certificates: Sequence[Any]) -> list[Part]:
                 ["  to any best fit, at most error + E", *(c.value_range.high for c in checks), None]
             )
         verdicts += [] if is_shared else [["  its bound", *limits, None]]
-    figures = [[label, *(getattr(c, name) for c in certificates), None] for name, label in _FIGURES.items()]
+    figures = [[label, *(_figure(c, name) for c in certificates), None] for name, label in _FIGURES.items()]
     rows = [[*row[:-1], "" if row[-1] is None else row[-1]] for row in verdicts + figures]
     low, high = first.best_error
     truth = [

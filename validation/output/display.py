@@ -60,6 +60,19 @@ def side(value: float, ends: Interval) -> float | str | None:
     return value if math.isfinite(value) else None
 
 
+TIES = (
+    "Some actions are tied to rounding, and the greedy policy takes the first. Brackets give the least and "
+    "the most that another choice among them loses."
+)
+
+
+def with_range(value: float | None, ends: Interval | None) -> float | str | None:
+    """A loss, and beside it its range over the choices among tied actions, if they matter."""
+    if ends is None or ends.low == ends.high:
+        return value
+    return f"{cell(value)} ({ends.low:.4g} to {ends.high:.4g})"
+
+
 def check_parts(checks: Iterable[Check]) -> list[Part]:
     """A table of checks, and the sentence that goes with each verdict."""
     listed = list(checks)

@@ -11,15 +11,11 @@ from lpmdp.validation.certificates.claims.language import BOUNDS
 from lpmdp.validation.studies.rows import Row, check_columns
 from lpmdp.validation.studies.store import OLD_FORMAT
 from lpmdp.validation.studies.study_file import Study
-from lpmdp.validation.studies.work import Finished
+from lpmdp.validation.studies.work import Finished, library_versions
 from lpmdp.validation.verdicts import Verdict
 
 # These say how a result was reached, which another machine may do otherwise.
 _NOT_RESULTS = ("seconds", "converged", "iterations", "projection", "residual_lower_bound")
-_NEWER_THAN_VERSION_1 = (
-    "residual_bound", "residual_bound_share", "residual_constant", "sup_residual", "start_loss",
-    "random_start_loss",
-)  # fmt: skip
 _AGREEMENT = 1e-6
 _FIGURE_ACCURACY = 1e-2  # a stored figure has at least three digits
 
@@ -39,7 +35,8 @@ def _overstates(stored: Row, fresh: Row) -> Iterator[str]:
 
 def differences(finished: Finished, fresh: Row, rounding: float) -> list[str]:
     """How a stored row differs from the same row computed now."""
-    stored, is_old = finished.row, OLD_FORMAT in (finished.libraries or [OLD_FORMAT])
+    stored, libraries = finished.row, finished.libraries or {OLD_FORMAT: "1"}
+    is_old = OLD_FORMAT in libraries or libraries.get("lpmdp") != library_versions()["lpmdp"]
     if bool(stored["failure"]) != bool(fresh["failure"]):
         when = "when it was stored" if stored["failure"] else "now"
         return [f"it failed {when}: {stored['failure'] or fresh['failure']}"]
@@ -49,9 +46,7 @@ def differences(finished: Finished, fresh: Row, rounding: float) -> list[str]:
     for name, old in stored.items():
         if name in (*_NOT_RESULTS, "failure") or name not in fresh:
             continue
-        if _is_missing(old) and (
-            (is_old and name in _NEWER_THAN_VERSION_1) or _is_missing(fresh[name]) or stored["failure"]
-        ):
+        if _is_missing(old) and (is_whole or _is_missing(fresh[name])):
             continue
         new = fresh[name].item() if hasattr(fresh[name], "item") else fresh[name]
         are_numbers = isinstance(old, int | float) and isinstance(new, int | float)

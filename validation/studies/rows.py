@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from lpmdp.solvers.learning.targets import Estimate
 from lpmdp.solvers.pvi.iteration import projected_value_iteration
 from lpmdp.validation.certificates.claims.language import BOUNDS
 from lpmdp.validation.studies.builder import JobBuilder
@@ -84,12 +85,20 @@ def _paper_row(builder: JobBuilder, job: Job) -> Row:
     return row | _verdicts(found.checks)
 
 
+def _status(estimate: Estimate) -> str:
+    if estimate.diverged:
+        return "diverged"
+    if estimate.no_fixed_point:
+        return "no fixed point"
+    return "converged" if estimate.converged else "not converged"
+
+
 def _learning_row(builder: JobBuilder, job: Job) -> Row:
     report = builder.learning(job)
     figures = {
         name: getattr(report, name) for name in ("loss", "loss_bound", "q_error", "radii_cover", "delta")
     }
-    return figures | _verdicts(report.checks)
+    return figures | {"status": _status(report.estimate)} | _verdicts(report.checks)
 
 
 _ROWS: dict[str, Callable[[JobBuilder, Job], Row]] = {

@@ -1,6 +1,6 @@
-"""The defaults on structured models, with smooth or nearly dependent bases, penalties and offsets.
+"""The defaults on structured models, with smooth or nearly dependent bases, penalties, offsets and ties.
 
-`make sweep` runs 1,000 seeds, through the variable LPMDP_SWEEP.
+`make sweep` sets the variable LPMDP_SWEEP to 1,000 seeds.
 """
 
 import math
@@ -10,11 +10,14 @@ import numpy as np
 import pytest
 from flint import arb, ctx
 
-from lpmdp.solvers import solve
+from lpmdp import greedy_policy
+from lpmdp.solvers import Projector, policy_loss, solve
 from lpmdp.validation import certify, verify
 from lpmdp.validation.certificates.proof.balls import Enclosures
 from lpmdp.validation.certificates.proof.schema import read_certificate
-from tests.random_problems import structured_problem
+from tests.random_problems import coupled_problem, structured_problem, symmetric_problem
+
+SEEDS = int(os.environ.get("LPMDP_SWEEP", "40"))
 
 
 def rival_fits(problem):
@@ -31,7 +34,7 @@ def rival_fits(problem):
 
 
 @pytest.mark.filterwarnings("ignore::lpmdp.ConvergenceWarning")
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LPMDP_SWEEP", "40"))))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_structured_problems(seed, tmp_path):
     found = certify(problem := structured_problem(seed))
     found.save(path := tmp_path / "c.json")
@@ -49,3 +52,34 @@ def test_structured_problems(seed, tmp_path):
     if found.refined.verdict == "exact":
         assert found.best_error.low == 0 and math.isnan(found.ratio)
         assert found.best_error.high <= 1e-9 * np.abs(solve(problem.mdp, problem.temperature).v).max()
+
+
+@pytest.mark.filterwarnings("ignore::lpmdp.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_symmetric_problems(seed, tmp_path):
+    problem, rng = symmetric_problem(seed), np.random.default_rng(seed)
+    mdp, found = problem.mdp, certify(problem)
+    low, high = found.greedy_loss_range
+    assert found.greedy_loss == pytest.approx(policy_loss(mdp, greedy_policy(mdp, problem.q(found.theta))))
+    for _ in range(4):  # whatever rounding does to theta, a plain argmax loses what the range allows
+        theta = found.theta * (1 + 2e-16 * rng.uniform(-1, 1, len(found.theta)))
+        loss = policy_loss(mdp, mdp.table(problem.q(theta)).argmax(axis=1))
+        assert low * (1 - 1e-8) - 1e-9 <= loss <= high * (1 + 1e-8) + 1e-9
+
+    claims = [f"greedy_loss <= {1.001 * high + 1e-6}", f"greedy_loss + 1e-6 <= {0.999 * low}"]
+    judged = certify(problem, found.theta, claims=claims, truth=found.truth)
+    assert [check.verdict for check in judged.claims] == ["holds", "violated"]
+    judged.save(path := tmp_path / "c.json")
+    assert [finding.outcome for finding in verify(path).findings[-2:]] == ["proved", "proved"]
+
+
+@pytest.mark.filterwarnings("ignore::lpmdp.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(SEEDS // 10))
+def test_many_coupled_features(seed):
+    problem, rng = coupled_problem(seed), np.random.default_rng(seed)
+    found = certify(problem, np.zeros(problem.n_features))
+    rows, columns = rng.permutation(problem.mdp.n_pairs), rng.permutation(problem.n_features)
+    shuffled = Projector(problem.features[rows][:, columns], problem.p)(found.truth.q[rows])
+    assert shuffled.fitted == pytest.approx(found.best.fitted[rows], abs=1e-4 * found.best.distance)
+    theta = shuffled.theta[np.argsort(columns)]
+    assert problem.residual(theta) == pytest.approx(found.best_residual, rel=1e-5)

@@ -192,6 +192,22 @@ def test_the_command_prints_and_saves_after_ctrl_c(command, tmp_path):
     assert verify(tmp_path / "c.json").outcome == "proved"
 
 
+def test_the_distance_to_the_best_fit_can_exceed_the_error():
+    found = search("distance_to_best <= error", p=8, states=3, actions=1, features=1, budget=200, workers=1)
+    problem, theta = found.problem, found.certificate.theta[0]
+    mdp, feature = problem.mdp, np.ravel(problem.features)
+    q = np.linalg.solve(np.eye(mdp.n_states) - mdp.discount * mdp.successors.toarray(), mdp.rewards)
+    best = minimize_scalar(lambda t: np.linalg.norm(t * feature - q, 8), tol=1e-12).x
+    share = np.linalg.norm((theta - best) * feature, 8) / np.linalg.norm(theta * feature - q, 8)
+    assert (found.check.verdict, found.check.share) == ("violated", pytest.approx(share, rel=1e-5))
+
+
+def test_a_residual_that_falls_below_all_floats_does_not_stop_a_search():
+    claim = "greedy_loss <= 2 * horizon * centred_error"
+    found = search(claim, p="inf", temperature=0, lookahead=True, budget=500, workers=1)
+    assert found.check.verdict == "holds"
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [

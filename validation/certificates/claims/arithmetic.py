@@ -20,8 +20,15 @@ _ROUNDED: dict[str, Callable[..., float]] = {"**": math.pow, "sqrt": math.sqrt, 
 _UNDERFLOW = 1e-300
 
 
+def _has_power(base: float, exponent: float) -> bool:
+    """Floats give a value even without one, where either number is infinite."""
+    return float(exponent).is_integer() if base < 0 else base > 0 or exponent >= 0
+
+
 def _at(operation: str, corner: tuple[float, ...]) -> Interval | None:
     """The result for exact operands, or None outside the operation's domain."""
+    if operation == "**" and not _has_power(*corner):
+        return None
     try:
         result = (_RATIONAL | _ROUNDED)[operation](*corner)
     except (ValueError, ZeroDivisionError):

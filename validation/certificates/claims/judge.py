@@ -14,7 +14,6 @@ from lpmdp.validation.certificates.claims.language import (
     LOSSES,
     MINIMISER,
     OF_THETA,
-    WIDEST_BLURRED,
     Claim,
     Expression,
     Inequality,
@@ -23,9 +22,11 @@ from lpmdp.validation.certificates.claims.language import (
     names_in,
 )
 from lpmdp.validation.certificates.quantities import Quantities, Quantity
-from lpmdp.validation.verdicts import EQUALITY_SLACK, PREMISE_SLACK, Check, Verdict, explain
+from lpmdp.validation.verdicts import EQUALITY_SLACK, PREMISE_SLACK, Check, Verdict, compare_sides, explain
 
-_OF_THE_BEST_FIT = {"best_error", "best_residual", "distance_to_best", "ratio", "zero_ratio"}
+_OF_THE_BEST_FIT = {
+    "best_error", "best_residual", "distance_to_best", "distance_to_any_best", "ratio", "zero_ratio",
+}  # fmt: skip
 _ZERO, _MISSING = Interval(0.0, 0.0), Quantity.exact(math.inf)
 _ROUNDING = 1e-10
 _COARSE_THETA = (
@@ -63,7 +64,9 @@ class Judge:
         return figure
 
     def _is_rounding(self, name: str) -> bool:
-        return self.evidence.is_exact if name in ERRORS else name in LOSSES and self._figure(name).value == 0
+        if name in LOSSES:
+            return self._figure(name).value == 0 and not self._figure(name).depends_on_ties
+        return name in ERRORS and self.evidence.is_exact
 
     def _ends(self, name: str) -> Interval:
         ends = self._figure(name).ends
@@ -115,31 +118,24 @@ class Judge:
             return regime_advice(problem, self.quantities.rate.value)
         return "The best error is 0, so no ratio to it exists." if missing else None
 
-    def _blurred(self, inequality: Inequality, slack: float, at_top: bool = False) -> list[Interval]:
-        """Both sides, if each error and loss may be off by `slack`, and each constant by rounding.
-
-        A slack on a whole side would not do: adding 1e6 to both sides would make any claim hold.
-        """
-
-        def ends(name: str) -> Interval:
-            low, high = self._ends(name)
-            blur = slack if name in OF_THETA else _ROUNDING * (low < high)
-            return Interval((high if at_top else low) * (1 - blur), high * (1 + blur))
-
-        return [self._enclose(side, ends) for side in inequality]
-
     def _compare(self, inequality: Inequality, slack: float) -> Verdict:
-        """Whether an inequality holds to this slack, is false by more than it, or neither."""
+        """The verdict, if each error and loss may be off by `slack`, and each constant by rounding."""
         left, right = map(self._enclose, inequality)
         if left.high <= right.low:
             return Verdict.HOLDS
-        blurs = (side.high - side.low for side in self._blurred(inequality, slack, at_top=True))
-        sides = zip((left, right), blurs, strict=True)
-        allowed = sum(blur for side, blur in sides if side.high - side.low <= WIDEST_BLURRED * blur) / 2
-        if left.high <= right.low + allowed + 64 * EPS * abs(right.low) < math.inf:
-            return Verdict.HOLDS
-        left, right = self._blurred(inequality, slack)
-        return Verdict.VIOLATED if left.low > right.high else Verdict.UNDECIDED
+
+        def widened(name: str) -> Interval:
+            low, high = self._ends(name)
+            share = slack if name in OF_THETA else _ROUNDING * (low < high)
+            return Interval(low * (1 - share), high * (1 + share))
+
+        wide_left, wide_right = (self._enclose(side, widened) for side in inequality)
+        if left.low > right.high:  # the ends that decide a violation
+            moves = left.low - wide_left.low, wide_right.high - right.high
+        else:
+            moves = wide_left.high - left.high, right.low - wide_right.low
+        play = sum(filter(math.isfinite, (*moves, 64 * EPS * abs(right.low))))
+        return compare_sides(left, right, play)
 
     def _premise(self, premise: Inequality) -> bool | None:
         """Whether a premise is met, to rounding. None if its intervals do not tell."""
@@ -175,7 +171,14 @@ class Judge:
         if verdict is Verdict.VIOLATED and not (is_sure and excess.high <= 1 + PREMISE_SLACK / 2):
             verdict = Verdict.UNDECIDED
             sentence = "The inequality is false, but rounding leaves its premise open."
-        if verdict is Verdict.UNDECIDED and excess.low > 1 + PREMISE_SLACK:
+        tied = [name for name in LOSSES if name in claim.names and self._figure(name).depends_on_ties]
+        if verdict is Verdict.UNDECIDED and tied:
+            low, high = self._figure(tied[0]).choices or _ZERO
+            sentence = (
+                f"The choice among tied actions puts {tied[0]} between {low:.7g} and {high:.7g}, which "
+                "leaves the claim open."
+            )
+        elif verdict is Verdict.UNDECIDED and excess.low > 1 + PREMISE_SLACK:
             sentence = _COARSE_THETA
         elif verdict is Verdict.UNDECIDED and evidence.best_error.low == 0 and claim.names & _OF_THE_BEST_FIT:
             sentence = _COARSE_OPTIMUM

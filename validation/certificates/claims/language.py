@@ -12,13 +12,11 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from lpmdp.errors import InputError
 
 ERRORS = (
-    "error", "sup_error", "centred_error", "distance_to_best", "best_error",
+    "error", "sup_error", "centred_error", "distance_to_best", "distance_to_any_best", "best_error",
     "residual", "sup_residual", "best_residual",
 )  # fmt: skip
 LOSSES = ("greedy_loss", "start_loss", "boltzmann_loss")
 OF_THETA = (*ERRORS, "ratio", "zero_ratio", *LOSSES)  # and of the best fit: a solver finds both
-# Slack is relative to the top of a side's interval, so a side that is this many times wider gets none.
-WIDEST_BLURRED = 100
 QUANTITIES = (
     *OF_THETA,
     "rate", "threshold", "constant", "refined_constant", "residual_constant",
@@ -209,7 +207,7 @@ BOUNDS = {
     "theorem11": Bound(
         "Theorem 11",
         "distance to the best fit <= (1 + C) E",
-        "distance_to_best <= (1 + constant) * best_error" + _IF_MINIMISER,
+        "distance_to_any_best <= (1 + constant) * best_error" + _IF_MINIMISER,
     ),
     "refined": Bound(
         "Refined bound", "error <= Cref E", "error <= refined_constant * best_error" + _IF_MINIMISER

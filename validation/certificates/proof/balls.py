@@ -116,9 +116,9 @@ class Enclosures:
         size = self.largest_value()
         return EPS * (128 * self.horizon * size + (32 * largest_term).min(4e4 * size))
 
-    def reward_resolution(self) -> Ball:
+    def reward_resolution(self, temperature: float) -> Ball:
         """The finest kind of difference between rewards, as the manual defines it."""
-        rewards, temperature = self.file.rewards, self.file.temperature * (self.most_actions > 1)
+        rewards, temperature = self.file.rewards, temperature * (self.most_actions > 1)
         groups = self.by_state(rewards)
         levels = sorted(set(map(max, groups)))
         gaps = {

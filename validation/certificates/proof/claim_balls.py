@@ -23,6 +23,10 @@ class Ends(NamedTuple):
         """The ends of a ball."""
         return cls(ball, ball) if ball.is_exact() else cls(ball.lower(), ball.upper())
 
+    def widened(self, share: float) -> "Ends":
+        """Ends that are not negative, each moved outwards by a share of itself."""
+        return Ends((self.low * (1 - share)).lower(), (self.high * (1 + share)).upper())
+
     def ball(self) -> Ball:
         """A ball that holds both ends, for showing them."""
         return self.low if self.low == self.high else self.low.union(self.high)
@@ -41,7 +45,7 @@ _OPERATIONS: dict[str, tuple[Callable[..., Ball], np.ufunc]] = {
 
 def _has_value(operation: str, x: Ball, y: Ball = None) -> bool:
     if operation == "**":
-        return bool(x > 0 or (x == 0 and y >= 0) or (x < 0 and (y.is_integer() or not y.is_finite())))
+        return bool(x > 0 or (x == 0 and y >= 0) or (x < 0 and y.is_integer()))
     return bool({"/": y != 0, "sqrt": x >= 0, "log": x > 0}.get(operation, True))
 
 
@@ -53,6 +57,10 @@ def _result(operation: str, *point: Ball) -> Ends | None:
         if not (ball := on_balls(*point)).is_finite():
             raise Undefined(operation, surely=False)
         return Ends.of(ball)
+    if operation == "**" and point[0] < 0:  # minus infinity, to a whole power
+        size = _result(operation, -point[0], point[1])
+        assert size
+        return size if (point[1] / 2).is_integer() else Ends(-size.high, -size.low)
     # These limits are 0, 1 or infinite, and depend only on how each operand compares with -1, 0 and 1.
     standing = [(bool(x > 0) - bool(x < 0)) * (1 + bool(abs(x) > 1) - 0.5 * bool(abs(x) < 1)) for x in point]
     with np.errstate(all="ignore"):

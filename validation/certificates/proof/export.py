@@ -56,7 +56,8 @@ def _policies(certificate: Any) -> dict[str, Any] | None:
         "start": certificate.problem.mdp.start,
         "values": values.high,
         "values_correction": values.low,
-        "greedy_losses": quantities.greedy_losses.by_state,
+        "least_losses": quantities.greedy_losses.least.by_state,
+        "most_losses": quantities.greedy_losses.most.by_state,
         "boltzmann_losses": quantities.boltzmann_losses.by_state,
     }
 

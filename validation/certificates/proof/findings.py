@@ -12,7 +12,6 @@ from lpmdp.validation.certificates.claims.language import (
     LOSSES,
     MINIMISER,
     OF_THETA,
-    WIDEST_BLURRED,
     Claim,
     Inequality,
     Undefined,
@@ -28,6 +27,7 @@ from lpmdp.validation.certificates.proof.schema import CertificateFile
 _RATE_ROUNDING, _ROUNDING = 1e-13, 2e-10
 _EQUALITY_SLACK = 5.05e-6  # for each of the two sides
 _STRICT_SHARE = 0.2  # of what passes for rounding here; a certificate allows a quarter of it, or more
+_OF_THE_STORED_FIT = {"best_residual", "distance_to_best"}
 _GIVEN = ("discount", "p", "temperature", "states", "actions", "pairs", "features")
 
 
@@ -76,7 +76,7 @@ class Derivation(ProvedQuantities):
         theorems = {claims.theorem10, claims.theorem11, claims.refined}
         yield from self._premise("premise_unmet" in theorems, "holds" in theorems)
         if claims.refined != "exact" and any(
-            "best_residual" in claim.names and verdict in ("holds", "violated", "premise_unmet")
+            claim.names & _OF_THE_STORED_FIT and verdict in ("holds", "violated", "premise_unmet")
             for _, claim, verdict in stated
         ):
             yield self._optimality()
@@ -166,34 +166,41 @@ class Derivation(ProvedQuantities):
 
     def _without_rounding(self, name: str) -> Ends:
         is_zero = name in ERRORS and weakest(self._exactness) == PROVED
-        is_zero |= name in LOSSES and bool(getattr(self, name) <= self.loss_level)
+        is_zero |= name in LOSSES and bool(self.ends(name).high <= self.loss_level)
         return Ends.of(arb(0)) if is_zero else self.ends(name)
 
     def _is_zero(self, inequality: Inequality) -> bool:
         return all(low == 0 == high for low, high in self._sides(inequality, self._without_rounding))
 
-    def _allowance(self, inequality: Inequality, slack: float) -> Ball:
+    def _play(self, inequality: Inequality, slack: float) -> Ball:
         """How far the sides move if each error and loss is off by `slack`, and each constant by rounding."""
 
         def ends(name: str) -> Ends:
-            low, high = self.ends(name)
-            blur = slack if name in OF_THETA else _ROUNDING * (name not in _GIVEN)
-            return Ends((high * (1 - blur)).lower(), (high * (1 + blur)).upper()) if blur else Ends(low, high)
+            share = slack if name in OF_THETA else _ROUNDING * (name not in _GIVEN)
+            return self.ends(name).widened(share) if share else self.ends(name)
 
-        sides, blurs = self._sides(inequality), [high - low for low, high in self._sides(inequality, ends)]
-        allowed = 128 * EPS * abs(sides[1].low)
-        for (low, high), blur in zip(sides, blurs, strict=True):
-            allowed += blur / 2 if high - low <= 10 * WIDEST_BLURRED * blur else 0
-        return allowed if allowed.is_finite() else arb(0)
+        (left, right), (wide_left, wide_right) = self._sides(inequality), self._sides(inequality, ends)
+        if left.low > right.high:
+            moves = left.low - wide_left.low, wide_right.high - right.high
+        else:
+            moves = wide_left.high - left.high, right.low - wide_right.low
+        return sum((move for move in (*moves, 128 * EPS * abs(right.low)) if move.is_finite()), arb(0))
+
+    def _holds(self, inequality: Inequality, slack: float) -> bool:
+        """Whether the left side is above the right by no more than that, nor by 1e-5 of the larger one."""
+        left, right = self._sides(inequality)
+        if left.high <= right.low:
+            return True
+        excess, larger = left.high - right.low, abs(left.high).max(abs(right.low))
+        return bool(excess <= 2 * _EQUALITY_SLACK * larger and excess <= self._play(inequality, slack))
 
     def _is_met(self, premise: Inequality) -> bool | None:
         """None if the balls do not tell."""
         if self._is_zero(premise):
             return True
-        left, right = self._sides(premise)
-        slack = 5e-7 if premise == MINIMISER else _ROUNDING
-        if left.high <= right.low or left.high <= right.low + self._allowance(premise, slack):
+        if self._holds(premise, 5e-7 if premise == MINIMISER else _ROUNDING):
             return True
+        left, right = self._sides(premise)
         return False if left.low > right.high else None
 
     def _lacks_a_quantity(self, claim: Claim) -> bool:
@@ -235,14 +242,16 @@ class Derivation(ProvedQuantities):
             return _finding(f"a premise of {name} is unmet", false, all(met))
         if verdict == "exact":
             known = not claim.names & set(ERRORS) or weakest(self._exactness) != INCONCLUSIVE
+            losses = [self.ends(loss) for loss in claim.names & set(LOSSES)]
+            known = known and not any(low <= self.loss_level < high for low, high in losses)
             return _finding(f"{name} is exact", is_zero, known)
         # A premise that is met only as 0 <= 0 leaves nothing to conclude from errors of that size.
         is_void = verdict == "violated" and any(map(self._is_zero, claim.premises))
         left, right = self._sides(claim.conclusion, self._down_to_zero if is_void else None)
         holds, is_false = left.high <= right.low, left.low > right.high
-        allowed = arb(0) if holds else self._allowance(claim.conclusion, _EQUALITY_SLACK)
         if verdict == "violated":
-            sure = all(met) and left.low > right.high + 0.98 * allowed
+            sure = is_false and all(met)
+            sure = sure and left.low - right.high > 0.98 * self._play(claim.conclusion, _EQUALITY_SLACK)
             sides = map(self._sides, claim.premises if sure else ())
             strictly = "" if all(a.high <= b.low for a, b in sides) else ", with its premise met to tolerance"
             return _finding(
@@ -250,9 +259,10 @@ class Derivation(ProvedQuantities):
             )
         title = f"{name} holds{'' if holds else ', to 1e-5'}"
         title += ", with error + best error for the distance to any best fit" * (
-            "distance_to_best" in claim.names
+            "distance_to_any_best" in claim.names
         )
-        return _finding(title, holds or left.high <= right.low + allowed, is_false, left.high, right.low)
+        is_true = self._holds(claim.conclusion, _EQUALITY_SLACK)
+        return _finding(title, is_true, is_false, left.high, right.low)
 
     def _down_to_zero(self, name: str) -> Ends:
         return Ends(self._without_rounding(name).low, self.ends(name).high)

@@ -9,7 +9,9 @@ from functools import cached_property
 
 from flint import arb
 
-from lpmdp.validation.certificates.proof.balls import Ball, Enclosures, largest, norm
+from lpmdp.validation.certificates.proof.balls import EPS, Ball, Enclosures, largest, norm
+
+Combine = Callable[[int, list[Ball]], Ball]  # a state's value, from the backups of its actions
 
 
 class PolicyLosses:
@@ -23,44 +25,52 @@ class PolicyLosses:
         ]
         self.optimal = self._enclose(self.guess, lambda _, backed_up: largest(backed_up))
 
-    def _enclose(self, guess: list[Ball], combine: Callable[[list[Ball], list[Ball]], Ball]) -> list[Ball]:
+    def _enclose(self, guess: list[Ball], combine: Combine) -> list[Ball]:
         backed_up = self.exact.by_state(self.exact.backup(guess))
-        changes = [
-            combine(q, ahead) - value for q, ahead, value in zip(self.q, backed_up, guess, strict=True)
-        ]
+        changes = [combine(state, ahead) - guess[state] for state, ahead in enumerate(backed_up)]
         error = arb(0, (self.exact.horizon * norm(changes, None)).upper())
         return [value + error for value in guess]
 
-    def _losses(self, stated: list[float], combine: Callable[[list[Ball], list[Ball]], Ball]) -> list[Ball]:
+    def _losses(self, stated: list[float], combine: Combine) -> list[Ball]:
         guess = [(value - loss).mid() for value, loss in zip(self.guess, stated, strict=True)]
         return [best - value for best, value in zip(self.optimal, self._enclose(guess, combine), strict=True)]
 
     @cached_property
-    def greedy(self) -> list[Ball]:
-        """Of several best actions, the first is taken."""
+    def _tied(self) -> list[list[int]]:
+        """By state, the actions that may be tied for best, as the manual defines that."""
+        exact, theta = self.exact, self.exact.file.theta
+        rows = zip(exact.features, exact.offset, strict=True)
+        terms = [sum((abs(x * theta[column]) for column, x in row), abs(fixed)) for row, fixed in rows]
+        values = [abs(largest(q)) for q in self.q]
+        width = (1e-13 * largest(values)).min(1e-7 * exact.reward_resolution(0.0) / exact.horizon)
+        tied = []
+        for q, sizes, value in zip(self.q, exact.by_state(terms), values, strict=True):
+            floor = largest(x - 2 * EPS * size for x, size in zip(q, sizes, strict=True))
+            floor -= width.max(4 * EPS * value)
+            tied.append([a for a, size in enumerate(sizes) if not q[a] + 2 * EPS * size < floor])
+        return tied
 
-        def first_best(q: list[Ball], backed_up: list[Ball]) -> Ball:
-            top, taken = max(x.lower() for x in q), None
-            for value, ahead in zip(q, backed_up, strict=True):
-                if not value < top:
-                    taken = ahead if taken is None else taken.union(ahead)
-                    if value >= max(x.upper() for x in q):
-                        break
-            return taken
+    @cached_property
+    def least(self) -> list[Ball]:
+        """The greedy policy's losses with the best choice among tied actions."""
+        return self._losses(
+            self.stored.least_losses, lambda state, ahead: largest(ahead[a] for a in self._tied[state])
+        )
 
-        return self._losses(self.stored.greedy_losses, first_best)
+    @cached_property
+    def most(self) -> list[Ball]:
+        """And with the worst."""
+        return self._losses(
+            self.stored.most_losses, lambda state, ahead: -largest(-ahead[a] for a in self._tied[state])
+        )
 
     @cached_property
     def boltzmann(self) -> list[Ball]:
-        """At temperature 0 this is the greedy policy."""
+        """For a temperature above 0."""
 
-        def mean(q: list[Ball], backed_up: list[Ball]) -> Ball:
-            top = largest(q).mid()
-            odds = [((x - top) / self.exact.temperature).exp() for x in q]
+        def mean(state: int, backed_up: list[Ball]) -> Ball:
+            top = largest(self.q[state]).mid()
+            odds = [((x - top) / self.exact.temperature).exp() for x in self.q[state]]
             return sum(share * ahead for share, ahead in zip(odds, backed_up, strict=True)) / sum(odds)
 
-        return (
-            self.greedy
-            if self.exact.temperature.is_zero()
-            else self._losses(self.stored.boltzmann_losses, mean)
-        )
+        return self._losses(self.stored.boltzmann_losses, mean)

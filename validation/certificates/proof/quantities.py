@@ -1,10 +1,12 @@
 """Every quantity that a claim may name, in ball arithmetic, from the file's data and vectors alone."""
 
+import operator
+from collections.abc import Callable
 from functools import cached_property
 
 from flint import arb
 
-from lpmdp.validation.certificates.proof.balls import EPS, Ball, Enclosures, largest, norm
+from lpmdp.validation.certificates.proof.balls import Ball, Enclosures, largest, norm
 from lpmdp.validation.certificates.proof.claim_balls import Ends
 from lpmdp.validation.certificates.proof.dual import SpanFacts
 from lpmdp.validation.certificates.proof.policies import PolicyLosses
@@ -20,7 +22,7 @@ class ProvedQuantities:
     def __init__(self, file: CertificateFile) -> None:
         self.exact = exact = Enclosures(file)
         self.q = exact.q(file.theta)
-        best_q = exact.q(
+        self.best_q = best_q = exact.q(
             [arb(a) + b for a, b in zip(file.best_theta, file.best_theta_correction, strict=True)]
         )
         self.errors, self.residuals = exact.errors(self.q), exact.residuals(self.q)
@@ -35,7 +37,7 @@ class ProvedQuantities:
         self.best_error, self.rate = self.attained.union(self.least), exact.rate()
         self.constant = (1 + self.rate) / (1 - self.rate)
         self.residual_constant, self.refined_constant = exact.refined_constants()
-        self.terms, self.coarsest = self.span.terms, 2e-6 * exact.reward_resolution()
+        self.terms, self.coarsest = self.span.terms, 2e-6 * exact.reward_resolution(file.temperature)
         self.level = exact.rounding_level(largest(self.terms)).min(self.coarsest)
 
         self.discount, self.horizon, self.temperature = exact.discount, exact.horizon, exact.temperature
@@ -57,9 +59,13 @@ class ProvedQuantities:
     def sup_residual(self) -> Ball:
         return norm(self.residuals, None)
 
+    @cached_property
+    def distance_to_best(self) -> Ball:
+        return self.exact.weighted_norm(a - b for a, b in zip(self.q, self.best_q, strict=True))
+
     @property
-    def distance_to_best(self) -> Ends:
-        """To any best approximation, by the triangle inequality."""
+    def distance_to_any_best(self) -> Ends:
+        """By the triangle inequality."""
         return Ends((self.error - self.attained).lower(), (self.error + self.attained).upper())
 
     def _over_best(self, size: Ball) -> Ends:
@@ -113,17 +119,20 @@ class ProvedQuantities:
     @property
     def loss_level(self) -> Ball:
         """The loss that comes of taking an action that only rounding keeps from being the best."""
-        return (64 * EPS * self.horizon * norm(self.policies.optimal, None)).min(self.coarsest)
+        return (2e-13 * self.horizon * norm(self.policies.optimal, None)).min(self.coarsest)
+
+    def _over_ties(self, summary: Callable[[list[Ball]], Ball]) -> Ends:
+        return Ends(summary(self.policies.least).lower(), summary(self.policies.most).upper())
 
     @cached_property
-    def greedy_loss(self) -> Ball:
-        return largest(self.policies.greedy)
+    def greedy_loss(self) -> Ends:
+        return self._over_ties(largest)
 
     @cached_property
-    def start_loss(self) -> Ball:
+    def start_loss(self) -> Ends:
         start = list(map(arb, self.policies.stored.start))
-        return sum(share * loss for share, loss in zip(start, self.policies.greedy, strict=True)) / sum(start)
+        return self._over_ties(lambda losses: sum(map(operator.mul, start, losses)) / sum(start))
 
     @cached_property
-    def boltzmann_loss(self) -> Ball:
-        return largest(self.policies.boltzmann)
+    def boltzmann_loss(self) -> Ball | Ends:
+        return self.greedy_loss if self.temperature.is_zero() else largest(self.policies.boltzmann)

@@ -23,7 +23,7 @@ from lpmdp.errors import InputError
 from lpmdp.validation.certificates.claims.language import LOSSES, MOST_CLAIMS, parse_claim
 from lpmdp.validation.verdicts import Verdict
 
-FORMAT, VERSION = "lpmdp-certificate", 3
+FORMAT, VERSION = "lpmdp-certificate", 4
 _NUMBER_BYTES = 300  # a proof was measured to take 200 to 240 for each number in the file
 Range = tuple[NonNegativeFloat, NonNegativeFloat]
 
@@ -65,12 +65,16 @@ class OwnClaim(_Strict):
 
 
 class Policies(_Strict):
-    """By state: the start, V* without entropy as a sum of two vectors, and what each policy of Q loses."""
+    """By state: the start, V* without entropy as a sum of two vectors, and what each policy of Q loses.
+
+    The greedy policy has its least and its most over the choices among tied actions.
+    """
 
     start: list[NonNegativeFloat]
     values: list[float]
     values_correction: list[float]
-    greedy_losses: list[float]
+    least_losses: list[float]
+    most_losses: list[float]
     boltzmann_losses: list[float]
 
 
@@ -161,8 +165,6 @@ class CertificateFile(_Strict):
                 raise ValueError("a claim is about a policy's loss, but policies is null")
         elif {len(vector) for _, vector in self.policies} != {self.transitions.width}:
             raise ValueError(f"each vector of policies must have {self.transitions.width} entries")
-        elif (pairs := list(zip(self.pair_states, self.pair_actions, strict=True))) != sorted(pairs):
-            raise ValueError("the pairs must be in order, since a tie goes to the first action")
         elif not any(self.policies.start):
             raise ValueError("the start is 0 everywhere")
         return self
@@ -184,6 +186,14 @@ def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
     return document | {"policies": None, "version": 3}
 
 
+def _from_version_3(document: dict[str, Any]) -> dict[str, Any]:
+    """Version 3 has the losses of one greedy policy. They enclose the others' narrowly unless ties matter."""
+    if isinstance(policies := document.get("policies"), dict) and "greedy_losses" in policies:
+        losses = policies.pop("greedy_losses")
+        policies |= {"least_losses": losses, "most_losses": losses}
+    return document | {"version": 4}
+
+
 def read_certificate(path: Path) -> CertificateFile:
     """Read a file and check its shape. Nothing in it is trusted yet."""
     try:
@@ -200,7 +210,7 @@ def read_certificate(path: Path) -> CertificateFile:
         raise InputError(f"{path} is cut short or is not JSON: {error}") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"{path} is not a certificate; make one with `lpmdp certify --save`")
-    for older, migrate in (1, _from_version_1), (2, _from_version_2):
+    for older, migrate in (1, _from_version_1), (2, _from_version_2), (3, _from_version_3):
         document = migrate(document) if document.get("version") == older else document
     if (version := document.get("version")) != VERSION:
         advice = (

@@ -30,6 +30,7 @@ _WORDS = {
     "ratio": "The error over the best error.",
     "residual, best_residual": "The Bellman residual of the fit, and that of the best fit.",
     "distance_to_best": "The distance from the fit to the best fit.",
+    "distance_to_any_best": "The distance from the fit to any best fit, at most error + best error.",
     "constant, C(p)": "(1 + g) / (1 - g), where g = discount x (n x largest weight / least weight)^(1/p).",
     "residual_constant": (
         "K, the sum over k of min(L^k, discount^k x least weight^(-1/p)). L is at most g, and measures how "

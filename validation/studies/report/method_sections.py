@@ -129,6 +129,10 @@ def _learning(rows: pd.DataFrame, statements: dict[str, str]) -> Section:
         )
         panel.legend(frameon=False)
     parts += [f"Coverage for {check.name}: {check.verdict}. {check.explanation}" for check in coverage(rows)]
+    for method, group in groups(rows, "method") if "status" in rows else ():
+        for status, words in ("diverged", "diverged"), ("no fixed point", "found no fixed point"):
+            if count := int((group["status"] == status).sum()):
+                parts.append(f"The method {method} {words} in {counted(count, 'row')}.")
     parts += [
         "Means over instances; a loss of 0 is not drawn.",
         Table(["method", "samples", "loss", "bound", "error of Q"], lines[:200]),

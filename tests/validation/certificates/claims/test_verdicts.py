@@ -1,21 +1,27 @@
 """Claims get their verdicts in floats, and `verify` proves those verdicts and no others."""
 
+import functools
+import itertools
 import json
 import math
 
 import numpy as np
 import pytest
-from flint import ctx
+from flint import arb, ctx
+from hypothesis import given
+from hypothesis import strategies as st
 
-from lpmdp import MDP, Problem, examples, features
+from lpmdp import MDP, Interval, Problem, examples, features
 from lpmdp._bellman.scales import reward_resolution
 from lpmdp.solvers import solve
 from lpmdp.validation import Verdict, certify, verify
-from lpmdp.validation.certificates.claims.language import BOUNDS, QUANTITIES
+from lpmdp.validation.certificates.claims import arithmetic
+from lpmdp.validation.certificates.claims.language import BOUNDS, QUANTITIES, Undefined
+from lpmdp.validation.certificates.proof import claim_balls
 from lpmdp.validation.certificates.proof.quantities import ProvedQuantities
 from lpmdp.validation.certificates.proof.schema import read_certificate
 from lpmdp.validation.certificates.quantities import Quantities
-from tests.random_problems import random_problem, structured_problem, two_minima
+from tests.random_problems import random_problem, structured_problem, two_minima, with_constant
 
 SIX = examples.six_state()
 TABULAR = Problem(SIX, features.tabular(SIX), 1.0, 2)
@@ -29,7 +35,11 @@ CASES = [
     (FIVE, None, "1 <= 0.999991", "violated"),
     (FIVE, None, "0.1 + 0.2 <= 0.3", "holds"),
     (FIVE, None, "error <= 0 if 1e13 + 1 <= 1e13", "premise_unmet"),
-    (NO_FUTURE, None, "error - best_error <= 0", "holds"),
+    (FIVE, None, "distance_to_best <= error", "holds"),
+    (FIVE, None, "distance_to_best <= 0.99 * error", "violated"),
+    (HALF, [0, 2], "error <= (1 - p) ** 3", "violated"),
+    (HALF, [0, 2], "error <= (1 - p) ** 2", "holds"),
+    (HALF, [0, 2], "error <= (1 - p) ** 0.5", "out_of_regime"),
     (HALF, None, "refined_constant >= (1 + discount) * horizon", "holds"),
     (FIVE, None, "21.249 >= ratio", "holds"),
     (FIVE, None, "21.247 >= ratio", "violated"),
@@ -55,7 +65,9 @@ CASES = [
     (HALF, [0, 2], "start_loss <= horizon * pairs ** (1 / p)", "holds"),
     (HALF, [0, 2], "boltzmann_loss <= 8.808", "holds"),
     (HALF, [0, 2], "boltzmann_loss <= 8.807", "violated"),
-    (HALF, [2, 2], "greedy_loss <= 0", "exact"),
+    (HALF, [3, 2], "greedy_loss <= 0", "exact"),
+    (HALF, [2, 2], "greedy_loss <= 10", "holds"),
+    (HALF, [2, 2], "greedy_loss >= 10.1", "violated"),
     (HALF, [0, 2], "centred_error <= 1.499", "violated"),
     (HALF, [0, 2], "error <= p", "holds"),
 ]
@@ -92,11 +104,54 @@ def test_the_slack_of_the_premise_cannot_violate_a_tautology():
     problem, claim = NO_FUTURE.replace(p=2), "residual - best_residual <= 0 if residual <= best_residual"
     certificate = certify(problem, certify(problem).theta + 5e-5, claims=claim)
     assert 1e-10 < certificate.residual / certificate.best_residual - 1 < 1e-7
-    assert certificate.claims[0].verdict == "holds"
+    assert certificate.claims[0].verdict == "undecided"
+
+
+def test_a_difference_of_errors_gets_no_slack_from_their_size(tmp_path):
+    """Both errors are 1e6, and they differ by 0.4995."""
+    mdp = MDP([[1], [1]], [1e6, 1e6], 0.001, layout="next")
+    claims = [f"error - best_error <= {bound}" for bound in (0.1, 0.499, 0.4994989, 0.5, -20)]
+    certificate = certify(Problem(mdp, [1, -1], 0, 2), claims=claims)
+    assert [c.verdict for c in certificate.claims] == ["undecided", "undecided", "holds", "holds", "violated"]
+    assert "is above the bound" in certificate.claims[0].explanation
+    certificate.save(path := tmp_path / "c.json")
+    path.write_text(path.read_text().replace('"undecided"', '"holds"'))
+    assert verify(path).outcome == "refuted"
+
+
+@given(st.integers(0, 999), st.floats(-8, -3), st.floats(-6, 9), st.sampled_from([0, 1, 0.999999]))
+def test_whatever_holds_is_true_to_1e_5_of_the_larger_side(seed, log_excess, log_shift, mix):
+    certificate = _certificate(seed % 5)
+    left = certificate.error - mix * certificate.best_error.middle + 10**log_shift * (seed % 2)
+    text = f"error - {mix} * best_error + {10**log_shift * (seed % 2)} <= {left * (1 - 10**log_excess)}"
+    check = certify(certificate.problem, certificate.theta, claims=text, truth=certificate.truth).claims[0]
+    assert check.verdict != "holds" or check.value - check.bound <= 1e-5 * max(check.value, check.bound)
+
+
+@functools.cache
+def _certificate(seed):
+    return certify(with_constant(seed, p=2))
+
+
+SPECIAL = [-math.inf, -3.0, -2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0, math.inf]
+
+
+@pytest.mark.parametrize("operation", ["+", "-", "*", "/", "**", "sqrt", "log"])
+def test_floats_and_balls_agree_at_zero_and_infinity(operation):
+    def result(arithmetic, ends, operands):
+        try:
+            return [float(end) for end in arithmetic.apply(operation, *map(ends, operands))]
+        except Undefined as error:
+            return error.surely
+
+    for operands in itertools.product(SPECIAL, repeat=1 if operation.isalpha() else 2):
+        balls = result(claim_balls, lambda x: claim_balls.Ends.of(arb(x)), operands)
+        assert result(arithmetic, lambda x: Interval(x, x), operands) == pytest.approx(balls), operands
 
 
 def test_sides_that_their_intervals_cannot_tell_apart_are_undecided():
-    assert certify(FIVE, claims="distance_to_best <= error").claims[0].verdict == "undecided"
+    check = certify(FIVE, claims="distance_to_any_best <= error").claims[0]
+    assert check.verdict == "undecided" and f"and {check.value_range.high:.7g}" in check.explanation
 
 
 def test_rounding_errors_cannot_be_passed_off_as_a_violation(tmp_path):
@@ -143,12 +198,13 @@ def test_floats_and_balls_agree_on_every_quantity(seed, tmp_path):
         for name in (name for name in QUANTITIES if floats[name]):
             (low, high), ends = map(float, balls.ends(name)), floats[name].ends
             assert ends.low <= high and low <= ends.high, name
-            if name != "distance_to_best" and certificate.refined.verdict == "holds" and low < math.inf:
+            is_narrow = name != "distance_to_any_best" and not floats[name].depends_on_ties
+            if is_narrow and certificate.refined.verdict == "holds" and low < math.inf:
                 assert max(high - low, ends.high - ends.low) <= 1e-4 * high + 1e-7 * resolution, name
 
 
 @pytest.mark.parametrize(
-    ("vector", "change"), [("greedy_losses", 5.0), ("values", 5.0), ("greedy_losses", -5.0)]
+    ("vector", "change"), [("least_losses", 5.0), ("values", 5.0), ("most_losses", -5.0)]
 )
 def test_edited_policy_values_prove_nothing(tmp_path, vector, change):
     certify(HALF, [0, 2], claims="greedy_loss <= 12").save(path := tmp_path / "c.json")

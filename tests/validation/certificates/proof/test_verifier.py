@@ -46,7 +46,7 @@ def test_honest_certificates_are_proved_and_read_back_exactly(problem, tmp_path)
 
 
 @pytest.mark.parametrize(
-    "name", ["certificate-v1", "certificate-v1-exact", "certificate-v2", "certificate-v3"]
+    "name", ["certificate-v1", "certificate-v1-exact", "certificate-v2", "certificate-v3", "certificate-v4"]
 )
 def test_files_of_every_format_version_are_still_proved(name):
     assert verify(STORED / f"{name}.json").outcome == "proved"
@@ -111,7 +111,7 @@ def test_the_kept_columns_are_named(tmp_path):
     ("damage", "words"),
     [
         (lambda text: text[: len(text) // 2], "cut short"),
-        (lambda text: text.replace('"version": 3', '"version": 4'), "a newer lpmdp"),
+        (lambda text: text.replace('"version": 4', '"version": 5'), "a newer lpmdp"),
         (lambda text: "[]", "not a certificate"),
         (lambda text: text.replace('"theta": [', '"theta": [1.0, '), "theta has 7 entries"),
         (lambda text: text.replace('"rewards": [0.8', '"rewards": [NaN'), "rewards.0"),
