@@ -31,7 +31,7 @@ def parse_tuple(text: str) -> tuple[Hashable, ...] | None:
         return None
     try:
         value = ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return None
     return value if isinstance(value, tuple) else None
 

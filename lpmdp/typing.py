@@ -2,35 +2,35 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-Array: TypeAlias = NDArray[np.floating[Any]]
-Indices: TypeAlias = NDArray[np.integer[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
+type Array = NDArray[np.floating[Any]]
+type Indices = NDArray[np.integer[Any]]
+type Mask = NDArray[np.bool_]
 
 # The code tells the two kinds of matrix apart at run time, which a type checker cannot follow.
 if TYPE_CHECKING:
-    Matrix: TypeAlias = Any
+    type Matrix = Any
 else:
     Matrix = Array | sparse.csr_array
-MatrixLike: TypeAlias = ArrayLike | sparse.sparray
+type MatrixLike = ArrayLike | sparse.sparray
 
-PolicyName: TypeAlias = Literal["uniform", "optimal"]
-PolicyLike: TypeAlias = ArrayLike | PolicyName  # probabilities (S, A), or one action per state
-Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator
-Schedule: TypeAlias = Callable[[int], float]  # from the number of an iteration to its step size
+type PolicyName = Literal["uniform", "optimal"]
+type PolicyLike = ArrayLike | PolicyName  # probabilities (S, A), or one action per state
+type Seed = int | np.random.SeedSequence | np.random.Generator
+type Schedule = Callable[[int], float]  # from the number of an iteration to its step size
 
 # Users' own functions. The arguments left open are a `Problem` or an `MDP`, and a family returns an `MDP`.
-Solver: TypeAlias = Callable[[Any, np.random.Generator], ArrayLike]
-Family: TypeAlias = Callable[[np.random.Generator], Any]
-FeatureBuilder: TypeAlias = Callable[[Any, np.random.Generator], MatrixLike]
-Functions: TypeAlias = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+type Solver = Callable[[Any, np.random.Generator], ArrayLike]
+type Family = Callable[[np.random.Generator], Any]
+type FeatureBuilder = Callable[[Any, np.random.Generator], MatrixLike]
+type Functions = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 # From CVXPY expressions for theta and for the fit, to a list of CVXPY constraints.
-Constraints: TypeAlias = Callable[[Any, Any], Any]
+type Constraints = Callable[[Any, Any], Any]
 
 
 class DataFrame(Protocol):
@@ -39,7 +39,7 @@ class DataFrame(Protocol):
     columns: Any
 
 
-TableSource: TypeAlias = str | PathLike[str] | DataFrame | Mapping[str, ArrayLike]
+type TableSource = str | PathLike[str] | DataFrame | Mapping[str, ArrayLike]
 
 
 class Regressor(Protocol):

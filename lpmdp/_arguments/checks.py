@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -14,8 +14,6 @@ from lpmdp._arguments.faults import first_fault
 from lpmdp._arguments.limits import check_size
 from lpmdp.errors import InputError
 from lpmdp.typing import Array, Constraints, Matrix, Seed
-
-_T = TypeVar("_T")
 
 
 def _shown(value: Any) -> str:
@@ -60,7 +58,7 @@ def as_choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-def require(name: str, value: _T, kind: type) -> _T:
+def require[T](name: str, value: T, kind: type) -> T:
     """Refuse an argument of the wrong class, such as a problem in place of its MDP."""
     if not isinstance(value, kind):
         hint = "; pass its .mdp" if isinstance(getattr(value, "mdp", None), kind) else ""
@@ -126,7 +124,7 @@ def as_floats(name: str, value: Any) -> Array:
             return array.astype(float, copy=False)
     except InputError:
         raise
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass  # NumPy's message names no place
     raise InputError(f"{name} must be a rectangular array of real numbers, but {first_fault(name, value)}")
 
@@ -166,7 +164,7 @@ def as_features(value: Any, rows: int | None = None) -> Matrix:
     return matrix
 
 
-def frozen(matrix: _T) -> _T:
+def frozen[T](matrix: T) -> T:
     """Make an array or a sparse matrix read-only, in place."""
     held: Any = matrix
     for part in (held.data, held.indices, held.indptr) if sparse.issparse(held) else (held,):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +9,7 @@ from scipy import sparse
 from lpmdp._arguments.limits import check_size
 from lpmdp.typing import Array, Indices, Matrix
 
-Rows: TypeAlias = Indices | slice
+type Rows = Indices | slice
 
 EPS = float(np.finfo(float).eps)
 ALL = slice(None)

@@ -58,7 +58,7 @@ class Block:
     null: Array | None = None  # orthonormal coefficients that give 0, and that `lift` has not removed
     is_whitened: bool = True  # the basis is close to orthonormal
 
-    def cut_at(self, cut: float) -> "Block":
+    def cut_at(self, cut: float) -> Block:
         """The block with the singular vectors above a share of the largest value."""
         if self.singular is None:
             return self
@@ -125,7 +125,7 @@ class Span:
         """Whether the features' conditioning can be the reason for an open gap."""
         return self.condition > FAR_FROM_DEPENDENT
 
-    def finer_cuts(self) -> Iterator["Span"]:
+    def finer_cuts(self) -> Iterator[Span]:
         """Spans that keep more and more of the singular vectors of nearly dependent features."""
         widths = [block.basis.shape[1] for block in self.blocks]
         for cut in _CUTS[1:]:

@@ -44,7 +44,7 @@ class Twofold:
     error: Array
 
     @classmethod
-    def of(cls, vector: Array, error: Array | float = 0.0) -> "Twofold":
+    def of(cls, vector: Array, error: Array | float = 0.0) -> Twofold:
         """A vector of floats, which is exact unless an error is given."""
         zeros = np.zeros(len(vector))
         return cls(np.asarray(vector, float), zeros, zeros + error)
@@ -54,33 +54,33 @@ class Twofold:
         """How far `high` alone can be from the true vector."""
         return np.abs(self.low) + self.error
 
-    def __getitem__(self, rows: Indices) -> "Twofold":
+    def __getitem__(self, rows: Indices) -> Twofold:
         return Twofold(self.high[rows], self.low[rows], self.error[rows])
 
-    def __neg__(self) -> "Twofold":
+    def __neg__(self) -> Twofold:
         return Twofold(-self.high, -self.low, self.error)
 
-    def __add__(self, other: "Twofold | Array") -> "Twofold":
+    def __add__(self, other: Twofold | Array) -> Twofold:
         other = other if isinstance(other, Twofold) else Twofold.of(other)
         high, dropped = _two_sum(self.high, other.high)
         rounding = EPS * (np.abs(dropped) + np.abs(self.low) + np.abs(other.low))
         return Twofold(*_two_sum(high, dropped + (self.low + other.low)), self.error + other.error + rounding)
 
-    def __sub__(self, other: "Twofold | Array") -> "Twofold":
+    def __sub__(self, other: Twofold | Array) -> Twofold:
         return self + -other
 
-    def times(self, factor: float) -> "Twofold":
+    def times(self, factor: float) -> Twofold:
         """The product with one float."""
         high, dropped = _two_product(self.high, np.array([factor]))
         low = factor * self.low
         error = abs(factor) * self.error + EPS * (np.abs(dropped) + np.abs(low))
         return Twofold(*_two_sum(high, dropped + low), error)
 
-    def widened(self, error: Array | float) -> "Twofold":
+    def widened(self, error: Array | float) -> Twofold:
         """The same vector with a further error."""
         return Twofold(self.high, self.low, self.error + error)
 
-    def taken_as_exact(self) -> "Twofold":
+    def taken_as_exact(self) -> Twofold:
         """`high + low` itself, for a vector that is ours to choose, such as an iterate."""
         return Twofold(self.high, self.low, np.zeros(len(self.high)))
 

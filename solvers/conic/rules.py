@@ -30,17 +30,17 @@ class Cuts(NamedTuple):
     numbers: Indices
 
     @classmethod
-    def joined(cls, parts: "list[Cuts]", width: int) -> "Cuts":
+    def joined(cls, parts: list[Cuts], width: int) -> Cuts:
         """All the rows of several."""
         empty = cls(sparse.csr_array((0, width)), np.zeros(0), np.zeros(0, bool), np.zeros(0, int))
         slopes, *vectors = zip(empty, *parts, strict=True)
         return cls(sparse.vstack(slopes, format="csr"), *map(np.concatenate, vectors))
 
-    def only(self, rows: Indices) -> "Cuts":
+    def only(self, rows: Indices) -> Cuts:
         """Some of the rows."""
         return Cuts(self.slopes[rows], self.constants[rows], self.is_equality[rows], self.numbers[rows])
 
-    def finite(self) -> "Cuts":
+    def finite(self) -> Cuts:
         """The same rows, with 0 <= 0 in place of those that were taken outside a domain."""
         return self._replace(constants=np.where(self.constants < np.inf, self.constants, 0.0))
 

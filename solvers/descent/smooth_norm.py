@@ -61,7 +61,7 @@ class Residual(Protocol):
     def noise(self, point: Point) -> float:
         """The rounding error of the residual's norm."""
 
-    def softened(self, width: float) -> "Residual":
+    def softened(self, width: float) -> Residual:
         """The function with its kinks rounded over `width`; itself if none is sharper."""
 
 

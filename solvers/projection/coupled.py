@@ -64,7 +64,7 @@ class LinearResidual:
     def noise(self, point: Point) -> float:
         return 4 * EPS * point.value
 
-    def softened(self, width: float) -> "LinearResidual":
+    def softened(self, width: float) -> LinearResidual:
         return self
 
 

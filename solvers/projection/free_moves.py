@@ -53,7 +53,7 @@ class FreeMoves:
         shape = len(chosen), len(columns)
         return fastest_form(sparse.csr_array((entries, positions, part.indptr), shape)), columns
 
-    def settled(self, least_pivots: Array) -> "FreeMoves":
+    def settled(self, least_pivots: Array) -> FreeMoves:
         """The directions that move no row of the fit by as much as its entry of `least_pivots`."""
         free = self
         while len(chosen := np.flatnonzero(free.reach >= least_pivots[free.rows])[:_BATCH]):

@@ -25,7 +25,7 @@ class GreedyLosses(NamedTuple):
     most: Losses
 
     @classmethod
-    def of(cls, problem: Problem, theta: Array, advantages: Array, optimum: Solution) -> "GreedyLosses":
+    def of(cls, problem: Problem, theta: Array, advantages: Array, optimum: Solution) -> GreedyLosses:
         """`advantages` are those of the exact Q. Every action that rounding could favour counts as tied."""
         mdp, q = problem.mdp, problem.q(theta)
         policy, values = policy_of(mdp, q, 0.0), state_values(mdp, q)

@@ -37,12 +37,12 @@ class Quantity(NamedTuple):
         return self.choices is not None and self.choices.low < self.choices.high
 
     @classmethod
-    def of(cls, ends: Interval) -> "Quantity":
+    def of(cls, ends: Interval) -> Quantity:
         """The figure for a narrow interval."""
         return cls(ends.middle, ends)
 
     @classmethod
-    def exact(cls, value: float) -> "Quantity":
+    def exact(cls, value: float) -> Quantity:
         """The figure for a number that is given."""
         return cls(float(value), Interval(float(value), float(value)))
 

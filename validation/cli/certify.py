@@ -19,7 +19,7 @@ SaveOption = Annotated[
 ]
 
 
-def _default_solvers(problem: "Problem", only_one: bool) -> list[str]:
+def _default_solvers(problem: Problem, only_one: bool) -> list[str]:
     from lpmdp.solvers.projection.on_span import suits_cvxpy
     from lpmdp.solvers.residual.minimizers import DEFAULT, MINIMIZERS
 

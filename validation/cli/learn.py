@@ -122,7 +122,7 @@ def learn(
     _show(report, accuracy, json)
 
 
-def _policy(spec: str | None, space: "MDP", logged: "Transitions | None") -> Any:
+def _policy(spec: str | None, space: MDP, logged: Transitions | None) -> Any:
     from lpmdp.io.logs import load_policy
     from lpmdp.policies import NAMED_POLICIES
 
@@ -137,7 +137,7 @@ def _refuse(reason: str, **given: Any) -> None:
             raise InputError(f"--{name.replace('_', '-')} {reason}")
 
 
-def _show(report: "LearningReport", accuracy: float | None, json: bool) -> None:
+def _show(report: LearningReport, accuracy: float | None, json: bool) -> None:
     needed = None if accuracy is None else report.samples_needed(accuracy)
     if json:
         output.print_json(report.to_dict() | ({} if needed is None else {"samples_needed": needed}))

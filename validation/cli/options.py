@@ -128,7 +128,7 @@ class ProblemOptions(NamedTuple):
         if path:
             check_output(path, (self.model, self.features, self.weights, *inputs))
 
-    def problems(self, p: str) -> "list[Problem]":
+    def problems(self, p: str) -> list[Problem]:
         """One problem for each norm in a list such as "2,80,auto"."""
         from lpmdp.validation import catalog
         from lpmdp.validation.user_code.files import find_function
@@ -143,7 +143,7 @@ class ProblemOptions(NamedTuple):
         first = catalog.problem_class(self.lookahead)(built.mdp, features, temperature, exponents[0], weights)
         return [first, *(first.replace(p=exponent) for exponent in exponents[1:])]
 
-    def problem(self, p: str) -> "Problem":
+    def problem(self, p: str) -> Problem:
         """The problem in one norm."""
         if "," in p:
             raise InputError(f"this command takes one p, not '{p}'")

@@ -44,7 +44,7 @@ def print_json(value: Any) -> None:
     print_text(json.dumps(plain(value), indent=2, default=str))
 
 
-def print_parts(parts: "Iterable[Part]") -> None:
+def print_parts(parts: Iterable[Part]) -> None:
     """Write a result as text."""
     from lpmdp.validation.output.display import to_text
 
@@ -59,7 +59,7 @@ def print_result(result: Any, as_json: bool) -> None:
         print_parts(result.parts())
 
 
-def exit_if_violated(checks: "Iterable[Check]") -> None:
+def exit_if_violated(checks: Iterable[Check]) -> None:
     """End with status 1 if any bound is violated."""
     if any(check.verdict == "violated" for check in checks):
         raise typer.Exit(VIOLATED)

@@ -63,7 +63,7 @@ def confirm(space: SearchSpace, trial: Trial, time_limit: float) -> Judged | Non
     try:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             judged = _certified(space, trial, time_limit)
-    except (InputError, NumericalError):
+    except InputError, NumericalError:
         return None
     certificate = judged.certificate
     if certificate.claims[0].verdict != "violated":

@@ -120,7 +120,7 @@ class JobBuilder:
             elif job.solver == "linear-model":
                 raise InputError("the method linear-model needs [features]")
             self._check_repeatable(job.shared)
-        except (UserCodeError, MemoryError, NumericalError):
+        except UserCodeError, MemoryError, NumericalError:
             return  # it may fail on this instance alone, and its rows will say so
         except InputError as error:
             raise InputError(

@@ -67,7 +67,7 @@ class Job(NamedTuple):
         return json.dumps(self if self.lookahead else self[:-1])
 
     @classmethod
-    def from_json(cls, text: str) -> "Job":
+    def from_json(cls, text: str) -> Job:
         """The inverse of `to_json`."""
         kind, source, *rest = json.loads(text)
         return cls(kind, Source(*source), *rest)

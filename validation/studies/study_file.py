@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import partial
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -42,7 +42,6 @@ from lpmdp.validation.user_code.calls import Function, named
 
 SHIPPED = ("quick", "broad", "control", "samples")
 _LARGEST_FILE = _MOST_VALUES = 1_000_000
-_T = TypeVar("_T")
 
 
 def _as_axis(value: Any) -> list[Any]:
@@ -85,7 +84,7 @@ def _as_typed(value: Any) -> Any:
     return value.replace(",", ".") if isinstance(value, str) else value
 
 
-Axis = Annotated[list[_T], BeforeValidator(_as_axis)]
+type Axis[T] = Annotated[list[T], BeforeValidator(_as_axis)]
 Number = Annotated[float, BeforeValidator(_as_typed)]
 Whole = Annotated[int, BeforeValidator(_as_typed), AfterValidator(partial(as_count, "it", least=0))]
 Count = Annotated[Whole, AfterValidator(partial(as_count, "it"))]
@@ -199,7 +198,7 @@ class Study(_StudyTable):
         names += [name for section in self.features or [] for name in section.file or []]
         return names + (self.problem.weights if self.problem else [])
 
-    def with_file_names(self, names: Mapping[str, str]) -> "Study":
+    def with_file_names(self, names: Mapping[str, str]) -> Study:
         """The same study with other names for some of its files."""
 
         def renamed(section: Any, key: str) -> Any:

@@ -5,7 +5,7 @@ import inspect
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lpmdp._alignment import pair_features, state_rows
 from lpmdp._arguments.checks import as_generator, require
@@ -15,7 +15,6 @@ from lpmdp.problem import Problem
 from lpmdp.typing import Array, Matrix, Seed
 
 Function = Callable[..., Any]
-_T = TypeVar("_T")
 _ARGUMENTS = {"solver": ("problem", "rng"), "family": ("rng",), "feature builder": ("mdp", "rng")}
 
 
@@ -58,7 +57,7 @@ def _place(error: BaseException) -> str:
     return f" ({file + ', ' if file.endswith('.py') else ''}line {own[-1].lineno})"
 
 
-def _call(function: Function, role: str, checked: Callable[[Any], _T], *arguments: Any) -> _T:
+def _call[T](function: Function, role: str, checked: Callable[[Any], T], *arguments: Any) -> T:
     check_signature(function, role)
     try:
         result = function(*arguments)

@@ -42,7 +42,7 @@ def _environment() -> dict[str, str]:
 class _Worker:
     """One process, with a thread that passes its replies on to `inbox`. None says that it has ended."""
 
-    def __init__(self, inbox: "queue.SimpleQueue[Any]") -> None:
+    def __init__(self, inbox: queue.SimpleQueue[Any]) -> None:
         # In a group of its own, it never sees Ctrl-C, which is the parent's to handle.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", _PROGRAM],
@@ -123,7 +123,7 @@ class Pool:
             else:
                 worker.stop()
 
-    def _worker(self, inbox: "queue.SimpleQueue[Any]") -> _Worker:
+    def _worker(self, inbox: queue.SimpleQueue[Any]) -> _Worker:
         """One that waits, or a new one. An idle worker may have ended meanwhile."""
         for waiting in self._free, _IDLE:
             with suppress(IndexError):  # other threads take idle workers too

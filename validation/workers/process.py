@@ -12,7 +12,7 @@ SET_WORK, DO, DONE, RAISED = "set work", "do", "done", "raised"
 _IDLE_SECONDS = 300
 
 
-def _read(pipe: IO[bytes], requests: "queue.SimpleQueue[Any]") -> None:
+def _read(pipe: IO[bytes], requests: queue.SimpleQueue[Any]) -> None:
     """The pipe closes however the parent ends, and then so does the worker, whatever it is doing."""
     try:
         while True:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lpmdp._frames import LABEL_COLUMNS, Place, is_index_header
 from lpmdp._labels import column_key, parse_label, without_notices
@@ -16,8 +16,6 @@ from lpmdp.io.formats.npz import read_matrix
 from lpmdp.io.formats.records import Records, known_names
 from lpmdp.io.formats.streams import FORMATS, TextFile, reading
 from lpmdp.io.formats.tables import PARQUET, read_parquet
-
-_T = TypeVar("_T")
 
 
 def _column(table: Records, name: str, is_label: bool, finite: bool) -> Any:
@@ -58,7 +56,7 @@ def _as_frame(table: Records, finite: bool) -> Any:
     return frame.set_axis([name for name, _ in columns], axis=1)
 
 
-def _converted(table: Records, convert: Callable[[Any, Place | None], _T]) -> _T:
+def _converted[T](table: Records, convert: Callable[[Any, Place | None], T]) -> T:
     """An empty cell may stand for an unavailable action. Where it does not, the error names its line."""
     frame = _as_frame(table, finite=False)
     try:
@@ -79,7 +77,7 @@ def _fits(table: Records, convert: Callable[[Any, Place | None], object]) -> boo
     return False
 
 
-def read_grid(path: Path, convert: Callable[[Any, Place | None], _T], has_end: bool) -> _T:
+def read_grid[T](path: Path, convert: Callable[[Any, Place | None], T], has_end: bool) -> T:
     """Convert the numbers in a file. If its text can be read in several ways, exactly one must fit.
 
     If the model `has_end`, one row too many still fits, so even a first line 1,2,3 may be a header.

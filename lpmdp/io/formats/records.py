@@ -39,7 +39,7 @@ class Records:
     def __contains__(self, name: str) -> bool:
         return name in self.frame.columns
 
-    def select(self, aliases: Aliases, keep: Callable[[str], object] = lambda _: False) -> "Records":
+    def select(self, aliases: Aliases, keep: Callable[[str], object] = lambda _: False) -> Records:
         """The known columns under their own names, and those to `keep`. The rest are named in a notice."""
         headers, found, ignored = list(map(str, self.frame.columns)), dict[str, int](), []
         for at, (header, name) in enumerate(zip(headers, known_names(headers, aliases), strict=True)):
@@ -57,15 +57,15 @@ class Records:
             notice("%s: these columns are ignored: %s", self.source, listed(ignored, 20))
         return replace(self, frame=self.frame.iloc[:, list(found.values())].set_axis(list(found), axis=1))
 
-    def take(self, rows: Mask) -> "Records":
+    def take(self, rows: Mask) -> Records:
         """Some of the rows. Errors still name the right line."""
         return replace(self, frame=self.frame[rows])
 
-    def assign(self, **columns: Any) -> "Records":
+    def assign(self, **columns: Any) -> Records:
         """A copy with columns added or replaced."""
         return replace(self, frame=self.frame.assign(**columns))
 
-    def without(self, *names: str) -> "Records":
+    def without(self, *names: str) -> Records:
         """A copy without these columns, where it has them."""
         return replace(self, frame=self.frame.drop(columns=list(names), errors="ignore"))
 

@@ -31,7 +31,7 @@ def _at(operation: str, corner: tuple[float, ...]) -> Interval | None:
         return None
     try:
         result = (_RATIONAL | _ROUNDED)[operation](*corner)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         return None
     except OverflowError:
         result = math.inf

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
 from lpmdp.errors import InputError
 
@@ -34,7 +34,6 @@ _GRAMMAR = (
 
 # A number, the name of a quantity, or an operation followed by its operands.
 Expression = float | str | tuple[Any, ...]
-_T = TypeVar("_T")
 
 
 class Undefined(ArithmeticError):
@@ -83,7 +82,7 @@ def names_in(expression: Expression) -> Iterator[str]:
         yield from names_in(operand)
 
 
-def evaluate(expression: Expression, leaf: Callable[[Any], _T], apply: Callable[..., _T]) -> _T:
+def evaluate[T](expression: Expression, leaf: Callable[[Any], T], apply: Callable[..., T]) -> T:
     """Fold an expression in some arithmetic. `leaf` takes a number or a name, and `apply` an operation."""
     if not isinstance(expression, tuple):
         return leaf(expression)

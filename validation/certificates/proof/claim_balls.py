@@ -19,11 +19,11 @@ class Ends(NamedTuple):
     high: Ball
 
     @classmethod
-    def of(cls, ball: Ball) -> "Ends":
+    def of(cls, ball: Ball) -> Ends:
         """The ends of a ball."""
         return cls(ball, ball) if ball.is_exact() else cls(ball.lower(), ball.upper())
 
-    def widened(self, share: float) -> "Ends":
+    def widened(self, share: float) -> Ends:
         """Ends that are not negative, each moved outwards by a share of itself."""
         return Ends((self.low * (1 - share)).lower(), (self.high * (1 + share)).upper())
 
