@@ -1,6 +1,9 @@
 """Size limits. Each is checked before the memory that it guards is taken."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from lpmdp.errors import InputError, TooLargeError
 
@@ -25,12 +28,23 @@ def check_size(kind: str, size: float, subject: str) -> None:
         raise InputError(f"{subject}: {amount} {kind} is above the limit of {LIMITS[kind]:,}")
 
 
+def _container_limits(root: Path = Path("/")) -> Iterator[int]:
+    """The limits of this process's control group on Linux, and of each group around it."""
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.is_file() else ():
+        _, controllers, group = line.split(":", 2)
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # versions 1 and 2
+        for folder in (Path(group), *Path(group).parents):
+            with suppress(OSError, ValueError):  # no such file, or no limit
+                yield int((root / f"sys/fs/cgroup/{controllers}{folder}" / name).read_text())
+
+
 def memory_size() -> int:
-    """The bytes that this process can have: the machine's memory, or a limit that was set on the process."""
+    """The bytes that this process can have: the machine's memory, or a limit on it or on its container."""
     import psutil
 
     limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
-    return int(min(psutil.virtual_memory().total, limit if limit > 0 else math.inf))
+    return int(min(psutil.virtual_memory().total, limit if limit > 0 else math.inf, *_container_limits()))
 
 
 def check_memory(needed: float, subject: str) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +19,7 @@ from lpmdp.validation.learning.run import learn
 from lpmdp.validation.studies.plan import Instance, Job
 from lpmdp.validation.studies.study_file import ProblemSection, Study
 from lpmdp.validation.user_code.calls import UserCodeError
-from lpmdp.validation.user_code.digest import digest
+from lpmdp.validation.user_code.sources import Sources, read_sources
 
 
 class JobBuilder:
@@ -31,6 +32,7 @@ class JobBuilder:
         self._optimum = lru_cache(8)(Optimum)
         self._truth = lru_cache(1)(self._build_truth)
         self.certificate = lru_cache(1)(self._build_certificate)
+        self._modules = set[str]()
         self.learning = lru_cache(1)(self._build_learning)
 
     def _rng(self, instance: Instance, *purpose: Any) -> np.random.Generator:
@@ -98,17 +100,12 @@ class JobBuilder:
             self.model(job.shared).mdp, job.solver, job.samples, features=features, seed=seed, delta=delta
         )
 
-    def _check_repeatable(self, instance: Instance) -> None:
-        """No row could be replayed if a user's function drew from a generator of its own."""
-        mdp, advice = self.model(instance).mdp, "with the same generator; draw every random number from rng"
-        if instance.source.model in self.study.functions and digest(mdp) != digest(
-            self._build_model(instance).mdp
-        ):
-            raise InputError(f"{instance.source.model} gave two models {advice}")
-        if instance.features in self.study.functions and digest(self._features(instance)) != digest(
-            self._build_features(instance)
-        ):
-            raise InputError(f"{instance.features} gave two matrices {advice}")
+    def new_sources(self) -> Sources:
+        """The user's files that this process has imported since the last call, as functions may do."""
+        if not self.study.functions or len(sys.modules) == len(self._modules):
+            return {}
+        before, self._modules = self._modules, set(sys.modules)
+        return read_sources(self._modules - before)
 
     def check(self, job: Job) -> None:
         """Build a job's model, features and weights, so that a bad spec is refused before any work."""
@@ -119,7 +116,6 @@ class JobBuilder:
                 self._features(job.shared)
             elif job.solver == "linear-model":
                 raise InputError("the method linear-model needs [features]")
-            self._check_repeatable(job.shared)
         except UserCodeError, MemoryError, NumericalError:
             return  # it may fail on this instance alone, and its rows will say so
         except InputError as error:

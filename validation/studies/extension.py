@@ -13,16 +13,13 @@ def _conflict(last: StudyRun, new: Study, files: dict[str, str], plan: Plan) -> 
 
     def settings(study: Study) -> dict[str, Any]:
         problem = study.problem or ProblemSection()
-        code = {
-            f"{name}, or a function or value that it uses,": f.digest for name, f in study.functions.items()
-        }
         fixed = {
             "projection": problem.projection,
             "starts": problem.starts,
             "max_iterations": problem.max_iterations,
             "the list of claims": problem.claims,
         }
-        return {"seed": study.seed, **fixed, **code}
+        return {"seed": study.seed, **fixed}
 
     before, after = settings(old) | old_files, settings(new) | files
     if old.learning and new.learning:

@@ -1,4 +1,4 @@
-"""The user's functions that a study names, and the record by which a folder knows their version."""
+"""The user's functions that a study names, and what a folder keeps of each."""
 
 import inspect
 from collections.abc import Collection, Mapping
@@ -12,24 +12,26 @@ from lpmdp.solvers.residual.minimizers import MINIMIZERS
 from lpmdp.typing import Functions
 from lpmdp.validation import catalog
 from lpmdp.validation.user_code.calls import Function, check_signature, name_of
-from lpmdp.validation.user_code.digest import digest, module_files, reads_argument
 from lpmdp.validation.user_code.files import LoadedFunctions, find_function
+from lpmdp.validation.user_code.sources import Sources, sources_behind
 
-# By table and key: the role of a function there, the place of its generator, and the built-in names.
-_PLACES: dict[tuple[str, str], tuple[str, int, Collection[str]]] = {
-    ("mdp", "family"): ("family", 0, catalog.MODELS),
-    ("features", "kind"): ("feature builder", 1, catalog.FEATURES),
-    ("problem", "solver"): ("solver", 1, MINIMIZERS),
+# By table and key: the role of a function there, and the built-in names.
+_PLACES: dict[tuple[str, str], tuple[str, Collection[str]]] = {
+    ("mdp", "family"): ("family", catalog.MODELS),
+    ("features", "kind"): ("feature builder", catalog.FEATURES),
+    ("problem", "solver"): ("solver", MINIMIZERS),
 }
 
 
 class FunctionRecord(BaseModel):
-    """What a folder keeps of a function. `file` is only ever shown, as a hint for `--with`."""
+    """What a folder keeps of a function. `file` is only ever shown, as a hint for `--with`.
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    `random` says whether it draws from its generator, once a trial has shown that.
+    """
 
-    digest: str
-    random: bool
+    model_config = ConfigDict(extra="ignore", frozen=True)  # version 2 of a folder also has a digest
+
+    random: bool | None = None
     file: str | None = None
     function: Any = Field(default=None, exclude=True)
 
@@ -63,7 +65,7 @@ class Gatherer:
             return [self.named(item, place) for item in value]
         if place not in _PLACES or not (callable(value) or isinstance(value, str)):
             return value
-        role, position, built_in = _PLACES[place[0], place[1]]
+        role, built_in = _PLACES[place[0], place[1]]
         name = name_of(value) if callable(value) else value.strip()
         function = find_function(name, {name: value} if callable(value) else self.offered, built_in)
         if function is None:
@@ -75,26 +77,26 @@ class Gatherer:
         if name in self.records and self.records[name].function is not function:
             raise InputError(f"{'.'.join(place)}: two functions are named {name}; give each its own __name__")
         check_signature(function, role)
-        self.records[name] = FunctionRecord(
-            digest=digest(function),
-            random=reads_argument(function, position),
-            file=self.files[name].name if name in self.files else _file_of(function),
-            function=function,
-        )
+        self.records[name] = FunctionRecord(file=self.files.get(name, _file_of(function)), function=function)
         return name
 
 
-def code_files(records: Mapping[str, FunctionRecord], functions: Functions) -> set[Path]:
-    """The files that `--with` named for these functions, and the neighbours that they import."""
-    given = {functions.files[name] for name in records} if isinstance(functions, LoadedFunctions) else set()
-    imported = module_files([record.function for record in records.values()])
-    return given | {file for file in imported if file.parent in {path.parent for path in given}}
+def loaded_sources(records: Mapping[str, FunctionRecord], functions: Functions) -> Sources:
+    """The user's files that this process has loaded for the functions that are attached to these records."""
+    attached = {name: record.function for name, record in records.items() if record.function is not None}
+    sources = sources_behind(list(attached.values())) if attached else {}
+    given = functions.sources if isinstance(functions, LoadedFunctions) else {}
+    for name in attached.keys() & given.keys():
+        for file, text in given[name].items():
+            if sources.setdefault(file, text) != text:
+                raise InputError(f"two of your files are named {file}; rename one of them")
+    return sources
 
 
 def matched(
     records: Mapping[str, FunctionRecord], functions: Functions, needed: Collection[Any]
 ) -> dict[str, FunctionRecord]:
-    """Stored records with the needed functions attached, each of which must be the version that ran."""
+    """Stored records with the needed functions attached."""
     offered, found = by_name(functions), dict(records)
     for name in (name for name in records if name in needed):
         if name not in offered:
@@ -102,7 +104,5 @@ def matched(
             raise InputError(
                 f"this needs your function {name}: add --with {file}, or pass functions=[{name}]"
             )
-        if digest(offered[name]) != records[name].digest:
-            raise InputError(f"{name}, or a function or value that it uses, has changed since the study ran")
         found[name] = records[name].model_copy(update={"function": offered[name]})
     return found

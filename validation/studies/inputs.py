@@ -12,7 +12,7 @@ from lpmdp.errors import InputError
 from lpmdp.io.formats.writing import writing
 from lpmdp.validation.studies.study_file import Study
 
-INPUTS, CODE = "inputs", "inputs/code"
+INPUTS = "inputs"
 
 
 def digest_of(path: Path) -> str:
@@ -78,13 +78,6 @@ def copy_files(study: Study, digests: Mapping[str, str], folder: Path) -> dict[s
                 )
         paths[name] = str(target.resolve())
     return paths
-
-
-def copy_code(files: Collection[Path], folder: Path) -> None:
-    """Keep the user's code for a referee. It is run only if a command names it."""
-    for file in files:
-        if not (target := folder / CODE / file.name).exists() or not target.samefile(file):
-            _copy(file, target)
 
 
 def stored_paths(

@@ -62,6 +62,11 @@ class Job(NamedTuple):
         """What this job shares with the others of its task."""
         return Instance(self.source, self.instance, self.discount, self.features, self.lookahead)
 
+    @property
+    def names(self) -> set[str | None]:
+        """Its model, features, weights and solver. Any of them may be a file or a function of the user's."""
+        return {self.source.model, self.features, self.weights, self.solver}
+
     def to_json(self) -> str:
         """The job as the store keeps it. Ids are made from this, so `lookahead` appears only if set."""
         return json.dumps(self if self.lookahead else self[:-1])

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,38 +26,33 @@ from lpmdp.validation.certificates.proof.outcomes import (
 )
 from lpmdp.validation.certificates.proof.verifier import prove_certificate
 from lpmdp.validation.learning.report import LearningReport
+from lpmdp.validation.studies.agreement import Agreement, is_earlier
 from lpmdp.validation.studies.builder import JobBuilder
-from lpmdp.validation.studies.consistency import contradictions, differences
-from lpmdp.validation.studies.functions import matched
+from lpmdp.validation.studies.code import check_unchanged
+from lpmdp.validation.studies.consistency import mislabelled
+from lpmdp.validation.studies.functions import loaded_sources, matched
 from lpmdp.validation.studies.inputs import stored_paths
 from lpmdp.validation.studies.plan import KINDS, Job, Plan
 from lpmdp.validation.studies.report.exports import changed_exports
-from lpmdp.validation.studies.report.folder import finding_of
+from lpmdp.validation.studies.report.folder import Outcome, changed_summaries, finding_of
 from lpmdp.validation.studies.store import StudyRun, open_store
 from lpmdp.validation.studies.study_file import Study
-from lpmdp.validation.studies.work import Finished, Request, compute, library_versions, study_pool
+from lpmdp.validation.studies.work import (
+    Finished,
+    Recomputed,
+    Request,
+    library_versions,
+    recompute,
+    study_pool,
+)
 from lpmdp.validation.workers.cores import as_workers, one_thread
 from lpmdp.validation.workers.pool import Lost
 
 SAMPLE, _LISTED = 50, 20
 
 
-class Recomputed(NamedTuple):
-    """A fresh row, the size below which its errors are rounding, and what a proof did not establish."""
-
-    finished: Finished
-    rounding: float
-    unproved: Finding | None = None
-
-
-def _recompute(builder: JobBuilder, job: Job) -> Recomputed:
-    finished = compute(builder, job)
-    has_truth = job.kind != "learning" and not finished.row["failure"]
-    return Recomputed(finished, 100 * builder.truth(job).rounding_level if has_truth else 1e-9)
-
-
 def _recompute_and_prove(builder: JobBuilder, job: Job) -> Recomputed:
-    found = _recompute(builder, job)
+    found = recompute(builder, job)
     if job.kind != "certificate" or found.finished.row["failure"]:
         return found
     certificate = builder.certificate(job)
@@ -71,10 +66,13 @@ def _recompute_and_prove(builder: JobBuilder, job: Job) -> Recomputed:
     return found._replace(unproved=next(failing, None))
 
 
-def _ready(run: StudyRun, folder: Path, functions: Functions, jobs: Collection[Job]) -> Study:
+def _ready(
+    run: StudyRun, code: dict[str, str], folder: Path, functions: Functions, jobs: Collection[Job]
+) -> Study:
     """The stored study, with the files and the functions that these jobs need."""
-    needed = {part for job in jobs for part in (job.source.model, job.features, job.weights, job.solver)}
+    needed = {name for job in jobs for name in job.names}
     records = matched(run.study.functions, functions, needed)
+    check_unchanged(code, loaded_sources(records, functions))
     return run.study.model_copy(
         update={"functions": records, "paths": stored_paths(run.study, run.files, folder, needed)}
     )
@@ -115,18 +113,18 @@ def replay(folder: str | Path, row_id: str, functions: Functions = ()) -> Certif
     """
     with open_store(folder) as store:
         stored, run = store.finished(row_id.strip().lower()), store.last_run()
+        code = store.code()
     if stored is None or run is None:
         raise InputError(
             f"{folder} has no row '{row_id}'; the ids are in the first column of its results.csv"
         )
-    job, builder = stored.job, JobBuilder(_ready(run, Path(folder), functions, [stored.job]))
+    job, builder = stored.job, JobBuilder(_ready(run, code, Path(folder), functions, [stored.job]))
     with one_thread():
         result = builder.learning(job) if job.kind == "learning" else builder.certificate(job)
-        fresh = _recompute(builder, job)
-    if stored.retry_above is None and (found := differences(stored, fresh.finished.row, fresh.rounding)):
-        message = (
-            f"row {job.id} differs from the stored one: {'; '.join(found)}. {_both_versions(stored, run)}"
-        )
+        fresh = recompute(builder, job)
+    finding = _finding(stored, fresh, run)
+    if stored.retry_above is None and finding.outcome != PROVED:
+        message = f"row {job.id} differs from the stored one: {finding.enclosure}"
         warnings.warn(message, MismatchWarning, stacklevel=2)
     return result
 
@@ -145,24 +143,33 @@ def _chosen(tables: dict[str, pd.DataFrame], impossible: pd.Series, rows: int | 
 
 
 def _whole_folder(
-    tables: dict[str, pd.DataFrame], impossible: pd.Series, run: StudyRun, folder: Path
+    tables: dict[str, pd.DataFrame], summary: Outcome, run: StudyRun, folder: Path
 ) -> Iterator[Finding]:
     """What can be told of every row without computing any."""
     ids, plan = {name for table in tables.values() for name in table["id"]}, Plan(run.study)
-    present = sum(job.id in ids for task in plan.tasks() for job in task)
+    present, others = mislabelled(tables, plan)
+    impossible = pd.concat([summary.impossible, pd.Series(others, dtype=object)])
     outcome = REFUTED if present < len(ids) else INCONCLUSIVE if present < plan.total else PROVED
     counts = f"{present:,} of {plan.total:,}" + f", and {len(ids) - present:,} others" * (present < len(ids))
     yield Finding("the folder has the study's rows", outcome, counts)
     yield from (
-        Finding(f"row {name} is possible", REFUTED, reason) for name, reason in impossible[:_LISTED].items()
+        Finding(f"row {name} is possible", REFUTED, reason)
+        for name, reason in impossible.iloc[:_LISTED].items()
     )
     yield Finding("each row's figures fit each other", REFUTED if len(impossible) else PROVED, "")
-    for file, change in changed_exports(tables, folder):
-        yield Finding(
-            f"{file} agrees with the record",
-            REFUTED if change else PROVED,
-            change and f"{change}; `lpmdp report` writes it anew",
+    for file, change in changed_exports(tables, run, folder):
+        yield _export_finding(file, change, REFUTED)
+    # Another lpmdp may have worded the same finding otherwise.
+    for file, change in changed_summaries(summary, run, folder):
+        yield _export_finding(
+            f"the summary in {file}", change, INCONCLUSIVE if is_earlier(run.libraries) else REFUTED
         )
+
+
+def _export_finding(subject: str, change: str, outcome: str) -> Finding:
+    if not change:
+        return Finding(f"{subject} agrees with the record", PROVED, "")
+    return Finding(f"{subject} agrees with the record", outcome, f"{change}; `lpmdp report` writes it anew")
 
 
 def _finding(stored: Finished, result: Recomputed | Lost, run: StudyRun) -> Finding:
@@ -171,8 +178,10 @@ def _finding(stored: Finished, result: Recomputed | Lost, run: StudyRun) -> Find
         return Finding(
             claim, INCONCLUSIVE, result.reason if isinstance(result, Lost) else result.finished.row["failure"]
         )
-    if found := differences(stored, result.finished.row, result.rounding):
-        return Finding(claim, REFUTED, f"{'; '.join(found[:4])}. {_both_versions(stored, run)}")
+    has_own_solver = stored.job.solver in run.study.functions
+    outcome, reason = Agreement(stored, result.finished.row, result.rounding, has_own_solver).outcome()
+    if outcome != PROVED:
+        return Finding(claim, outcome, f"{reason}. {_both_versions(stored, run)}")
     if result.unproved:
         return result.unproved._replace(claim=f"row {stored.job.id}: {result.unproved.claim}")
     return Finding(claim, PROVED, "")
@@ -192,10 +201,10 @@ def verify_study(
         tables, run = {kind: table for kind in KINDS if len(table := store.frame(kind))}, store.last_run()
         if not tables or run is None:
             raise InputError(f"{folder} has no finished rows yet")
-        impossible = contradictions(store.frame("certificate"), run.study)
-        found = {name: store.finished(name) for name in _chosen(tables, impossible, rows, seed)}
+        summary, code = finding_of(tables, run.study), store.code()
+        found = {name: store.finished(name) for name in _chosen(tables, summary.impossible, rows, seed)}
         passing = store.count() - store.count(np.inf)
-    findings = list(_whole_folder(tables, impossible, run, folder))
+    findings = list(_whole_folder(tables, summary, run, folder))
     findings += [Finding(f"row {name} has a job", REFUTED, "") for name, one in found.items() if not one][
         :_LISTED
     ]
@@ -203,7 +212,7 @@ def verify_study(
         advice = f"{passing:,} failed for a reason that resuming may cure, and cannot be checked"
         findings.append(Finding("every row has a result", INCONCLUSIVE, advice))
     stored = {one.job: one for one in found.values() if one and one.retry_above is None}
-    study, batches = _ready(run, folder, functions, stored), defaultdict[Any, list[Request]](list)
+    study, batches = _ready(run, code, folder, functions, stored), defaultdict[Any, list[Request]](list)
     for job in sorted(stored, key=Job.to_json):
         batches[job.shared].append(Request(_recompute_and_prove, job, study.paths))
     outcomes, others, stopped = Counter[str](), list[Finding](), False
@@ -212,6 +221,8 @@ def verify_study(
         try:
             with closing(results):
                 for request, result in (entry for some in results for entry in some):
+                    if not isinstance(result, Lost):
+                        check_unchanged(code, result.finished.sources or {})
                     outcomes[(finding := _finding(stored[request.job], result, run)).outcome] += 1
                     others += [finding] * (finding.outcome != PROVED)
                     if progress:
@@ -232,8 +243,7 @@ def verify_study(
     total = sum(map(len, tables.values()))
     text = (
         f"This recomputed {outcomes.total():,} of the {total:,} rows, with "
-        f"{_versions(library_versions())}.{sample * (len(found) < total)} The page and the LaTeX table are "
-        "not checked, and `lpmdp report` writes them anew. The record's own finding is this: "
-        f"{finding_of(tables, run.study).answer}"
+        f"{_versions(library_versions())}.{sample * (len(found) < total)} Of the page, only the opening is "
+        f"checked, and `lpmdp report` writes it anew. The record's own finding is this: {summary.answer}"
     )
     return Proof(weakest(findings), text, tuple(findings), stopped)

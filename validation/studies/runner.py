@@ -2,8 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,15 @@ from lpmdp.typing import Functions
 from lpmdp.validation.studies import inputs
 from lpmdp.validation.studies.builder import JobBuilder
 from lpmdp.validation.studies.extension import check_extends
-from lpmdp.validation.studies.functions import code_files, matched
+from lpmdp.validation.studies.folder_run import FolderRun
+from lpmdp.validation.studies.functions import loaded_sources, matched
 from lpmdp.validation.studies.plan import Job, Plan
 from lpmdp.validation.studies.store import DATABASE, StudyRun, check_report_files, open_store
 from lpmdp.validation.studies.study_file import Study, read_study
-from lpmdp.validation.studies.work import Finished, Request, as_finished, compute, study_pool
+from lpmdp.validation.studies.work import (
+    Request,
+    study_pool,
+)
 from lpmdp.validation.workers.cores import as_workers
 from lpmdp.validation.workers.pool import Pool
 
@@ -61,13 +64,13 @@ def _check_cells(pool: Pool, study: Study, plan: Plan) -> None:
         pass
 
 
-def _on_this_machine(pool: Pool, study: Study, tasks: Iterator[list[Job]]) -> Iterator[list[Finished]]:
-    results: Any = pool.run(
-        ([Request(compute, job, study.paths) for job in task] for task in tasks), study.time_limit
-    )
-    with closing(results):
-        for some in results:
-            yield [as_finished(request.job, result, study.time_limit) for request, result in some]
+def _with_known_randomness(study: Study, last: Study) -> Study:
+    """What a folder has found of a function stands, since the plan of its rows follows from it."""
+    records = {
+        name: record.model_copy(update={"random": last.functions.get(name, record).random})
+        for name, record in study.functions.items()
+    }
+    return study.model_copy(update={"functions": records})
 
 
 def run_jobs(
@@ -84,7 +87,8 @@ def run_jobs(
     if time_limit is not None:
         study = study.model_copy(update={"time_limit": as_positive("time_limit", time_limit)})
     study = inputs.with_files(study, out, last.files if (last := _last_run(out)) else {})
-    plan = Plan(study)
+    study = _with_known_randomness(study, last.study) if last else study
+    plan, sources = Plan(study), loaded_sources(study.functions, functions)
     check_report_files(out, study, {job.kind for job in plan.cells})
     with study_pool(study, workers) as pool:
         _check_cells(pool, study, plan)
@@ -93,21 +97,26 @@ def run_jobs(
             if last := store.last_run():
                 check_extends(last, study, digests, plan)
             study = study.model_copy(update={"paths": inputs.copy_files(study, digests, out)})
-            inputs.copy_code(code_files(study.functions, functions), out)
-            store.begin(study, digests)
-            if (done := store.count(study.time_limit)) == plan.total:
-                return
-            todo = ([job for job in task if not store.has(job.id, study.time_limit)] for task in plan.tasks())
-            if scheduler:
-                from lpmdp.validation.studies.cluster import on_dask
-
-                results: Any = on_dask(
-                    scheduler, pool.work, study.paths, filter(None, todo), study.time_limit
+            run = FolderRun(study, sources, pool, store, scheduler)
+            run.check_stored_rows()
+            if scheduler and study.functions:
+                # The trials may take long, so the first built-in rows show before that the cluster works.
+                store.begin(study, digests)
+                first = itertools.takewhile(
+                    lambda job: not job.names & study.functions.keys(), next(plan.tasks())
                 )
-            else:
-                results = _on_this_machine(pool, study, todo)
-            with closing(results):
-                for rows in itertools.chain([list[Finished]()], results):
-                    store.add(rows)
-                    if progress:
-                        progress(done := done + len(rows), plan.total)
+                run.compute([list(first)], lambda _: None)
+            run.try_functions(plan)
+            plan = Plan(run.study) if study.functions else plan
+            store.begin(run.study, digests)
+            done = store.count(study.time_limit)
+
+            def advance(count: int) -> None:
+                nonlocal done
+                done += count
+                if progress:
+                    progress(done, plan.total)
+
+            if done < plan.total:
+                advance(0)
+                run.compute(plan.tasks(), advance)

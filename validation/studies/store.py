@@ -14,12 +14,13 @@ from pydantic import TypeAdapter
 from lpmdp._arguments.limits import check_memory
 from lpmdp.errors import InputError
 from lpmdp.io.formats.writing import check_output, check_own_files
+from lpmdp.validation.studies.code import hashes_of
 from lpmdp.validation.studies.inputs import INPUTS
 from lpmdp.validation.studies.plan import KINDS, Job
 from lpmdp.validation.studies.study_file import Study, stored_study
 from lpmdp.validation.studies.work import Finished, library_versions
 
-VERSION = 2
+VERSION = 3
 DATABASE = "results.sqlite"
 _APPLICATION = 0x4C504D44  # "LPMD"
 _FLAGS = ("violated", "premise_met", "converged", "radii_cover")
@@ -51,6 +52,12 @@ _TO_VERSION_2 = """
     CREATE TABLE libraries (id INTEGER PRIMARY KEY, versions TEXT UNIQUE);
     PRAGMA user_version = 2;
 """
+_TO_VERSION_3 = """
+    CREATE TABLE code (file TEXT PRIMARY KEY, sha256 TEXT);
+    PRAGMA user_version = 3;
+"""
+# The model, the features and the solver, in the form of `Job.to_json`.
+_NAMES_IN_JOB = "json_extract(job, '$[1][0]'), json_extract(job, '$[4]'), json_extract(job, '$[8]')"
 OLD_FORMAT = "folder_format"  # among the versions of a row from before the migration
 _ROW_BYTES = 4000  # a report was measured to take 3,400 for each row
 
@@ -67,7 +74,7 @@ _TEXTS = TypeAdapter(dict[str, str])
 
 
 class Store:
-    """The tables `runs`, `jobs`, `libraries` and `statements`, and one table of rows for each kind of job."""
+    """The tables `runs`, `jobs`, `libraries`, `code` and `statements`, and one for each kind of row."""
 
     def __init__(self, connection: sqlite3.Connection, path: Path, version: int) -> None:
         self.connection, self.path, self.version = connection, path, version
@@ -99,7 +106,7 @@ class Store:
             files, libraries = map(_TEXTS.validate_json, found[0][1:])
             return StudyRun(stored_study(found[0][0], files), files, libraries)
 
-    def _migrate(self) -> None:
+    def _from_version_1(self) -> None:
         """Version 1 stored the study's own folder, and did not say which failures may pass."""
         for statement in _TO_VERSION_2.split(";"):
             self._query(statement)
@@ -114,7 +121,6 @@ class Store:
             self._query(
                 f"UPDATE jobs SET retry_above = 0 WHERE id IN (SELECT id FROM {kind} WHERE failure NOT NULL)"
             )
-        self.version = VERSION
 
     def begin(self, study: Study, files: dict[str, str]) -> None:
         """Record a run, once the folder has its files."""
@@ -126,8 +132,27 @@ class Store:
         with self.connection:
             self._query("BEGIN")
             if self.version == 1:
-                self._migrate()
+                self._from_version_1()
+            for statement in _TO_VERSION_3.split(";") if self.version < 3 else ():
+                self._query(statement)
             self._query("INSERT INTO runs VALUES (?, ?, ?, ?)", *record)
+        self.version = VERSION
+
+    def code(self) -> dict[str, str]:
+        """The hash of each of the user's source files from which rows have come."""
+        return dict(self._query("SELECT file, sha256 FROM code")) if self.version >= 3 else {}
+
+    def rows_using(self, name: str, count: int) -> list[Finished]:
+        """Some rows that did not fail, and whose model, features or solver is the function of this name."""
+        ids = []
+        for kind in filter(self._has_table, ("certificate", "learning")):
+            ids += self._query(
+                f"SELECT id FROM jobs JOIN {kind} USING (id) WHERE failure IS NULL "
+                f"AND ? IN ({_NAMES_IN_JOB}) ORDER BY id LIMIT ?",
+                name,
+                count,
+            )
+        return [row for (row_id,) in ids[:count] if (row := self.finished(row_id))]
 
     def count(self, time_limit: float = 0.0) -> int:
         """How many rows there are, without those that a run with this time limit would try again."""
@@ -163,8 +188,10 @@ class Store:
     def add(self, rows: list[Finished]) -> None:
         """Store all of these rows, or none. A row that was tried before is replaced."""
         with self.connection:
-            for job, row, retry_above, libraries in rows:
+            for job, row, retry_above, libraries, sources in rows:
                 row = dict(row)
+                for entry in hashes_of(sources or {}).items():
+                    self._query("INSERT OR IGNORE INTO code VALUES (?, ?)", *entry)
                 self._query("CREATE TABLE IF NOT EXISTS statements (name TEXT PRIMARY KEY, statement TEXT)")
                 for entry in row.pop("statements", {}).items():
                     self._query("INSERT OR IGNORE INTO statements VALUES (?, ?)", *entry)
@@ -247,7 +274,7 @@ def open_store(folder: str | Path, write: bool = False) -> Iterator[Store]:
                 stack.enter_context(_only_run(path.parent))
             connection = stack.enter_context(closing(sqlite3.connect(path, timeout=120)))
             if write and not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                connection.executescript(f"BEGIN; {_FIRST_SCHEMA} {_TO_VERSION_2} COMMIT;")
+                connection.executescript(f"BEGIN; {_FIRST_SCHEMA} {_TO_VERSION_2} {_TO_VERSION_3} COMMIT;")
             marks = [
                 connection.execute(f"PRAGMA {name}").fetchone()[0]
                 for name in ("application_id", "user_version")

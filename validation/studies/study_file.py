@@ -177,7 +177,7 @@ class Study(_StudyTable):
     def is_random(self, spec: str | None, built_in: Mapping[str, Function]) -> bool:
         """Whether what a spec names draws random numbers."""
         record = self.functions.get(spec or "")
-        return record.random if record else catalog.takes(spec or "", built_in, "seed")
+        return record.random is not False if record else catalog.takes(spec or "", built_in, "seed")
 
     def resolve(self, spec: str) -> str | Function:
         """The user's function that a spec names, or else what `locate` gives."""

@@ -8,11 +8,13 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from lpmdp.errors import ConvergenceWarning, TooLargeError
+from lpmdp.validation.certificates.proof.outcomes import Finding
 from lpmdp.validation.studies.builder import JobBuilder
 from lpmdp.validation.studies.plan import Job
 from lpmdp.validation.studies.rows import Row, blank_row, fill_row
 from lpmdp.validation.studies.study_file import Study
-from lpmdp.validation.user_code.digest import packed
+from lpmdp.validation.user_code.calls import text_of
+from lpmdp.validation.user_code.sources import Sources, packed
 from lpmdp.validation.workers.pool import Lost, Pool
 
 ALWAYS = 0.0
@@ -27,12 +29,16 @@ class Request(NamedTuple):
 
 
 class Finished(NamedTuple):
-    """A row. If its failure may pass, it is tried again under any time limit above `retry_above`."""
+    """A row. If its failure may pass, it is tried again under any time limit above `retry_above`.
+
+    `sources` has the user's files that were first imported for it.
+    """
 
     job: Job
     row: Row
     retry_above: float | None = None
     libraries: dict[str, str] | None = None
+    sources: Sources | None = None
 
 
 @functools.cache
@@ -54,11 +60,26 @@ def compute(builder: JobBuilder, job: Job) -> Finished:
     try:
         fill_row(builder, job, row)
     except Exception as error:
-        row["failure"] = f"{type(error).__name__}: {error}"
+        row["failure"] = f"{type(error).__name__}: {text_of(error)}"
         for name, path in builder.study.paths.items():
             row["failure"] = row["failure"].replace(path, name)
         retry_above = ALWAYS if _may_pass(error) else None
-    return Finished(job, row, retry_above, library_versions())
+    return Finished(job, row, retry_above, library_versions(), builder.new_sources())
+
+
+class Recomputed(NamedTuple):
+    """A fresh row, the size below which its errors are rounding, and what a proof did not establish."""
+
+    finished: Finished
+    rounding: float
+    unproved: Finding | None = None
+
+
+def recompute(builder: JobBuilder, job: Job) -> Recomputed:
+    """A row that is to be compared with a stored one."""
+    finished = compute(builder, job)
+    has_truth = job.kind != "learning" and not finished.row["failure"]
+    return Recomputed(finished, 100 * builder.truth(job).rounding_level if has_truth else 1e-9)
 
 
 def as_finished(job: Job, result: Finished | Lost, time_limit: float) -> Finished:
@@ -84,5 +105,4 @@ class StudyWork:
 
 def study_pool(study: Study, workers: int) -> Pool:
     """Workers for a study. Those that have run a user's code are not used again, since it may change."""
-    functions = [record.function for record in study.functions.values()]
-    return Pool(packed(StudyWork(study), functions), workers, reusable=not any(functions))
+    return Pool(packed(StudyWork(study)), workers, reusable=not study.functions)

@@ -15,6 +15,7 @@ from lpmdp.problem import Problem
 from lpmdp.typing import Array, Matrix, Seed
 
 Function = Callable[..., Any]
+_LONGEST_MESSAGE = 2000
 _ARGUMENTS = {"solver": ("problem", "rng"), "family": ("rng",), "feature builder": ("mdp", "rng")}
 
 
@@ -57,6 +58,13 @@ def _place(error: BaseException) -> str:
     return f" ({file + ', ' if file.endswith('.py') else ''}line {own[-1].lineno})"
 
 
+def text_of(error: BaseException) -> str:
+    """An exception's message, in a form that any file can hold. Even `str` may fail on it."""
+    text = str(traceback.TracebackException.from_exception(error, limit=0))
+    text = text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+    return text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}..."
+
+
 def _call[T](function: Function, role: str, checked: Callable[[Any], T], *arguments: Any) -> T:
     check_signature(function, role)
     try:
@@ -64,7 +72,9 @@ def _call[T](function: Function, role: str, checked: Callable[[Any], T], *argume
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:
-        message = f"the {role} {name_of(function)} raised {type(error).__name__}{_place(error)}: {error}"
+        message = (
+            f"the {role} {name_of(function)} raised {type(error).__name__}{_place(error)}: {text_of(error)}"
+        )
         raise UserCodeError(message) from error
     try:
         return checked(result)

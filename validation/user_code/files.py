@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lpmdp.errors import InputError
 from lpmdp.validation.user_code.calls import Function
+from lpmdp.validation.user_code.sources import Sources, read_sources
 
 
 def _run(path: Path) -> dict[str, Function]:
@@ -31,18 +32,23 @@ def _run(path: Path) -> dict[str, Function]:
 
 
 class LoadedFunctions(dict[str, Function]):
-    """Functions by name, with the file that each came from."""
+    """Functions by name, with the name of the file that each came from, and all that this file loaded."""
 
     def __init__(self) -> None:
-        self.files: dict[str, Path] = {}
+        self.files: dict[str, str] = {}
+        self.sources: dict[str, Sources] = {}
 
 
 def load_functions(paths: Iterable[Path] | None) -> LoadedFunctions:
     """Run the files, and give what can be called in them. A later file's name wins, as in Python."""
     loaded = LoadedFunctions()
     for path in paths or ():
-        loaded.update(functions := _run(path))
-        loaded.files |= dict.fromkeys(functions, path.resolve())
+        before = set(sys.modules)
+        functions = _run(path)
+        sources = read_sources(sys.modules.keys() - before) | {path.name: path.read_bytes()}
+        loaded.update(functions)
+        loaded.files |= dict.fromkeys(functions, path.name)
+        loaded.sources |= dict.fromkeys(functions, sources)
     return loaded
 
 

@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from lpmdp._arguments.checks import as_count
 from lpmdp._arguments.limits import check_size
 from lpmdp.errors import NumericalError
-from lpmdp.validation.user_code.digest import packed
+from lpmdp.validation.user_code.sources import packed
 from lpmdp.validation.workers.pool import Lost, Pool
 
 

@@ -1,20 +1,19 @@
 """Worker processes that are watched one task at a time.
 
 Executors lose every running task when one process dies, and cannot stop a single task. Here a task that
-kills its worker or runs out of time is known by name, and the others go on.
+kills its worker or runs out of time is known by name, and the others go on. Pebble 5.2 does that too, but it
+leaves a stopped task's child processes running, and a worker in compiled code after its parent is killed.
+Its spawned workers also run the user's main script again.
 """
 
 import atexit
 import os
 import pickle
 import queue
-import signal
-import subprocess
 import sys
-import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
@@ -22,9 +21,7 @@ from typing import Any, NamedTuple, Self
 
 from lpmdp.errors import NumericalError
 from lpmdp.validation.workers.process import DO, RAISED, SET_WORK
-
-_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-_PROGRAM = "from lpmdp.validation.workers.process import serve; serve()"
+from lpmdp.validation.workers.worker import Worker, environment
 
 
 class Lost(NamedTuple):
@@ -34,54 +31,7 @@ class Lost(NamedTuple):
     timed_out: bool
 
 
-def _environment() -> dict[str, str]:
-    path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-    return os.environ | dict.fromkeys(_THREAD_COUNTS, "1") | {"PYTHONPATH": path}
-
-
-class _Worker:
-    """One process, with a thread that passes its replies on to `inbox`. None says that it has ended."""
-
-    def __init__(self, inbox: queue.SimpleQueue[Any]) -> None:
-        # In a group of its own, it never sees Ctrl-C, which is the parent's to handle.
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=_environment(),
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
-        self.inbox, self.has_work = inbox, False
-        threading.Thread(target=self._listen, daemon=True).start()
-
-    def _listen(self) -> None:
-        assert self.process.stdout
-        with suppress(EOFError, OSError, pickle.UnpicklingError), self.process.stdout as pipe:
-            while True:
-                reply = pickle.load(pipe)
-                self.inbox.put((self, reply))
-        self.process.wait()  # so that whoever takes this worker next finds it ended, or is told
-        self.inbox.put((self, None))
-
-    def send(self, kind: str, content: Any) -> None:
-        assert self.process.stdin
-        with suppress(OSError):  # if it has died, its listener says so
-            pickle.dump((kind, pickle.dumps(content)), self.process.stdin)
-            self.process.stdin.flush()
-
-    def stop(self) -> str:
-        """End the process, and say how it had ended if it had."""
-        assert self.process.stdin
-        self.process.kill()
-        with suppress(OSError):
-            self.process.stdin.close()
-        status = self.process.wait()
-        names = {-number: number.name for number in signal.Signals}
-        return names.get(status, f"exit status {status}")
-
-
-_IDLE: deque[_Worker] = deque()  # starting a worker takes a second, so they serve one pool after another
+_IDLE: deque[Worker] = deque()  # starting a worker takes a second, so they serve one pool after another
 
 
 @atexit.register
@@ -100,11 +50,14 @@ class _Lane:
 
 
 class Pool:
-    """Up to `size` workers for one pickled function. They are kept for later pools only if `reusable`."""
+    """Up to `size` workers for one pickled function. They are kept for later pools only if `reusable`.
 
-    def __init__(self, work: bytes, size: int, reusable: bool) -> None:
-        self.work, self.size, self.reusable = work, size, reusable
-        self._free: list[_Worker] = []
+    They import modules from `folders` first, and then from where this process does.
+    """
+
+    def __init__(self, work: bytes, size: int, reusable: bool, folders: Sequence[str] = ()) -> None:
+        self.work, self.size, self.reusable, self.folders = work, size, reusable, folders
+        self._free: list[Worker] = []
 
     def __enter__(self) -> Self:
         return self
@@ -112,18 +65,24 @@ class Pool:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def set_work(self, work: bytes) -> None:
+        """Give the same workers another function."""
+        self.work = work
+        for worker in self._free:
+            worker.has_work = False
+
     def close(self) -> None:
         """Let the workers go."""
         while self._free:
             worker = self._free.pop()
             if self.reusable:
                 worker.has_work = False
-                worker.send(SET_WORK, (os.path.abspath(os.sep), sys.path, _environment(), None))
+                worker.send(SET_WORK, (os.path.abspath(os.sep), sys.path, environment(), None))
                 _IDLE.append(worker)
             else:
                 worker.stop()
 
-    def _worker(self, inbox: queue.SimpleQueue[Any]) -> _Worker:
+    def _worker(self, inbox: queue.SimpleQueue[Any]) -> Worker:
         """One that waits, or a new one. An idle worker may have ended meanwhile."""
         for waiting in self._free, _IDLE:
             with suppress(IndexError):  # other threads take idle workers too
@@ -132,16 +91,19 @@ class Pool:
                     if worker.process.poll() is None:
                         return worker
                     worker.stop()
-        return _Worker(inbox)
+        return Worker(inbox)
 
     def run(
         self, batches: Iterable[Iterable[Any]], time_limit: float = inf
     ) -> Iterator[list[tuple[Any, Any]]]:
-        """Tasks with their results, as they finish. A batch stays on one worker, which may cache for it."""
-        inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        lanes, waiting = dict[_Worker, _Lane](), filter(None, map(deque, batches))
+        """Tasks with their results, as they finish, and an empty list ten times a second while none does.
 
-        def advance(lane: _Lane, worker: _Worker | None = None) -> None:
+        A batch stays on one worker, which may cache for it.
+        """
+        inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        lanes, waiting = dict[Worker, _Lane](), filter(None, map(deque, batches))
+
+        def advance(lane: _Lane, worker: Worker | None = None) -> None:
             if not lane.tasks:
                 self._free += [worker] if worker else []
                 return
@@ -150,9 +112,9 @@ class Pool:
             if worker.has_work:
                 worker.send(DO, lane.tasks[0])
             else:
-                worker.send(SET_WORK, (os.getcwd(), sys.path, _environment(), self.work))
+                worker.send(SET_WORK, (os.getcwd(), [*self.folders, *sys.path], environment(), self.work))
 
-        def receive(worker: _Worker, reply: Any, timed_out: bool = False) -> Iterator[tuple[Any, Any]]:
+        def receive(worker: Worker, reply: Any, timed_out: bool = False) -> Iterator[tuple[Any, Any]]:
             if (lane := lanes.pop(worker, None)) is None:
                 return
             if reply is None:
@@ -180,8 +142,7 @@ class Pool:
             while True:
                 while len(lanes) < self.size and (tasks := next(waiting, None)):
                     advance(_Lane(tasks))
-                if finished:
-                    yield finished
+                yield finished
                 if not lanes:
                     return
                 finished = []

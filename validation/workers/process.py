@@ -2,23 +2,14 @@
 
 import os
 import pickle
-import queue
 import sys
 import threading
 import traceback
-from typing import IO, Any
+from typing import Any
 
 SET_WORK, DO, DONE, RAISED = "set work", "do", "done", "raised"
+READY = b"\0the replies begin here\n"
 _IDLE_SECONDS = 300
-
-
-def _read(pipe: IO[bytes], requests: queue.SimpleQueue[Any]) -> None:
-    """The pipe closes however the parent ends, and then so does the worker, whatever it is doing."""
-    try:
-        while True:
-            requests.put(pickle.load(pipe))
-    finally:
-        os._exit(0)
 
 
 def _raised(error: BaseException) -> bytes:
@@ -35,12 +26,15 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what a user's function prints must end up neither in a reply nor in a result
     sys.stdout = sys.stderr
-    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_read, args=(incoming, requests), daemon=True).start()
+    outgoing.write(READY)
     work: Any = None
     try:
         while True:
-            kind, content = requests.get(timeout=None if work else _IDLE_SECONDS)
+            idle = threading.Timer(_IDLE_SECONDS, os._exit, [0])
+            if not work:
+                idle.start()
+            kind, content = pickle.load(incoming)
+            idle.cancel()
             try:
                 if kind == SET_WORK:
                     work, (folder, sys.path[:], environment, code) = None, pickle.loads(content)

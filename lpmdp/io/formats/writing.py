@@ -53,7 +53,7 @@ def not_ours(path: Path) -> InputError:
 def writing(path: Path, encoding: str | None = None) -> Iterator[IO[Any]]:
     """A file to write: text if it has an encoding, and otherwise bytes.
 
-    It takes the place of `path`, with the same mode, only once it is whole. A pipe or a device is written to.
+    It takes the place of `path`, with the same mode, once it is whole on disk. A stream is written to.
     """
     check_output(path)
     target = Path(os.path.realpath(path))
@@ -63,6 +63,9 @@ def writing(path: Path, encoding: str | None = None) -> Iterator[IO[Any]]:
             if written is not path and target.exists():
                 shutil.copymode(target, written)
             yield file
+            if written is not path:  # or a crash could leave an empty file in place of the old one
+                file.flush()
+                os.fsync(file.fileno())
         if written is not path:
             written.replace(target)
     except OSError as error:

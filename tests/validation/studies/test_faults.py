@@ -1,5 +1,6 @@
 """Instances that crash, hang or run out of memory, and runs that are stopped from outside."""
 
+import functools
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 
 from lpmdp import InputError, examples
 from lpmdp._arguments import limits
+from lpmdp.io.formats.writing import write_text
 from lpmdp.solvers import exact_program
 from lpmdp.solvers.conic.size import check_program_size
 from lpmdp.validation import certify, read_results, run_study, verify
@@ -20,10 +22,24 @@ from lpmdp.validation.studies.runner import run_jobs
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 MINE = """
-import os, time
+import os, re, subprocess, sys, time
 from pathlib import Path
 import numpy as np
 import threadpoolctl
+
+
+def start_children():
+    command = [sys.executable, "-c", "import time; time.sleep(600)"]
+    pids = [os.getpid(), subprocess.Popen(command).pid, os.fork() or time.sleep(600)]
+    if Path(os.environ["MOOD"]).read_text().startswith("hang"):
+        pids.append(subprocess.Popen(command, start_new_session=True).pid)
+    with open(os.environ["MOOD"] + ".pids", "a") as file:
+        print(*pids, file=file)
+
+
+def holds_the_lock(problem, rng):
+    start_children()
+    re.match("(a*)*b", "a" * 99)
 
 
 def moody(problem, rng):
@@ -36,6 +52,16 @@ def moody(problem, rng):
         np.empty(2**58)
     if mood == "file":
         open("missing.txt")
+    if mood == "hang with children":
+        start_children()
+        time.sleep(600)
+    if mood == "crash with children":
+        start_children()
+        os._exit(7)
+    if mood == "odd text":
+        raise ValueError(os.fsdecode(b"caf\\xe9") + "\\0" + "x" * 10**6)
+    if mood == "no text":
+        raise type("Mute", (Exception,), {"__str__": None})
     if mood == "bug":
         raise ValueError("a bug")
     assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} <= {1}
@@ -79,6 +105,8 @@ def batch(lpmdp, monkeypatch, tmp_path):
         ("memory", "MemoryError", True),
         ("file", "missing.txt", True),
         ("bug", "a bug", False),
+        pytest.param("odd text", r"caf\\udce9\\0x+\.\.\.$", False, marks=posix),
+        ("no text", "raised Mute", False),
     ],
 )
 def test_a_failure_is_recorded_and_tried_again_if_it_may_pass(batch, mood, words, passes):
@@ -154,6 +182,43 @@ def test_a_worker_inside_clarabel_ends_with_its_parent(batch, command, stop):
     assert "Traceback" not in Path("err.txt").read_text()
 
 
+def started():
+    return list(map(int, Path("mood.pids").read_text().split())) if Path("mood.pids").exists() else []
+
+
+@posix
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+def test_a_worker_that_holds_the_interpreter_ends_with_its_children(batch, command, stop):
+    Path("mood").write_text("hang")
+    Path("study.toml").write_text(STUDY.replace("moody", "holds_the_lock"))
+    with running(*command, "batch", "study.toml", "--out", "out", "--with", "mine.py") as parent:
+        wait_until(started)
+        time.sleep(0.3)
+        parent.send_signal(getattr(signal, stop))
+        wait_until(lambda: all(map(has_ended, started())), 10)
+
+
+@posix
+@pytest.mark.parametrize(("mood", "words"), [("hang", "time limit"), ("crash", "worker died")])
+def test_a_row_that_is_lost_takes_its_children_along(batch, mood, words):
+    Path("study.toml").write_text(STUDY.replace("instances = 2", "time_limit = 3"))
+    assert batch(f"{mood} with children", "--workers", 1).status == 3
+    assert words in read_results("out")["failure"].dropna().item() and len(started()) >= 3
+    wait_until(lambda: all(map(has_ended, started())), 10)
+
+
+@pytest.mark.parametrize("text", ["Welcome\n", "no end of line"])
+def test_what_python_prints_as_it_starts_does_no_harm(batch, command, monkeypatch, text):
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text(f"print({text!r}, end='', flush=True)")
+    Path("mood").write_text("")
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").resolve()))
+    arguments = "batch", "study.toml", "--out", "out", "--with", "mine.py", "--workers", "1"
+    done = subprocess.run([*command, *arguments], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0 and text in done.stderr and len(read_results("out")) == 6
+    assert [file.name for file in Path("out/inputs/code").iterdir()] == ["mine.py"]
+
+
 @pytest.fixture
 def cluster():
     from distributed import LocalCluster
@@ -193,6 +258,56 @@ def test_dask_threads_get_the_inputs_and_survive_a_crash(batch, cluster, monkeyp
 
         monkeypatch.setattr(on_cluster, "_results", hide_every_file)
         assert batch("calm", "--scheduler", cluster.scheduler_address).status == 0
+
+
+@posix
+def test_ctrl_c_on_dask_keeps_the_finished_rows_and_stops_the_running_one(batch, cluster, command):
+    Path("mood").write_text("hang with children")
+    Path("study.toml").write_text(STUDY.replace("instances = 2", "").replace("2, 3, 50", "2, 4, 3"))
+    arguments = "batch", "study.toml", "--out", "out", "--with", "mine.py"
+    with (
+        dask_worker(cluster, "elsewhere") as worker,
+        running(*command, *arguments, "--scheduler", cluster.scheduler_address) as client,
+    ):
+        wait_until(lambda: started() and len(read_results("out")) == 2)
+        client.send_signal(signal.SIGINT)
+        assert client.wait(20) == 130
+        wait_until(lambda: all(map(has_ended, started())), 10)
+        assert batch("calm", "--scheduler", cluster.scheduler_address).status == 0
+        wait_until(lambda: not psutil.Process(worker.pid).children(), 15)
+    assert len(read_results("out")) == 3
+
+
+def test_dask_workers_get_a_module_that_a_function_imports_as_it_runs(batch, cluster):
+    Path("late.py").write_text("VALUE = 0.0")
+    Path("mine.py").write_text("def moody(problem, rng):\n    import late\n    return [late.VALUE] * 2")
+    with dask_worker(cluster, "elsewhere"):
+        assert batch("", "--scheduler", cluster.scheduler_address).status == 0
+
+
+@pytest.mark.parametrize(
+    ("listing", "files", "expected"),
+    [
+        ("0::/\n", {"memory.max": "2000\n"}, [2000]),
+        ("0::/jobs/7\n", {"jobs/7/memory.max": "max\n", "jobs/memory.max": "3000\n"}, [3000]),
+        ("5:cpu:/\n4:memory:/docker/ab\n", {"memory/memory.limit_in_bytes": "4000\n"}, [4000]),
+    ],
+)
+def test_the_memory_of_a_container(tmp_path, monkeypatch, listing, files, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": listing}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(limits, "_container_limits", functools.partial(limits._container_limits, tmp_path))
+    assert [limits.memory_size()] == expected
+
+
+def test_a_file_is_on_disk_before_it_replaces_another(tmp_path, monkeypatch):
+    (path := tmp_path / "file").write_text("old")
+    seen = []
+    monkeypatch.setattr(os, "fsync", lambda handle: seen.append((os.fstat(handle).st_size, path.read_text())))
+    write_text(path, "newer")
+    assert seen == [(5, "old")] and path.read_text() == "newer"
 
 
 def test_waiting_for_a_worker_and_losing_the_scheduler(lpmdp, command):

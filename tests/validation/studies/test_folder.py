@@ -15,6 +15,7 @@ from lpmdp.validation.certificates.proof.outcomes import Finding
 from lpmdp.validation.studies import recheck
 from lpmdp.validation.studies.builder import JobBuilder
 from lpmdp.validation.studies.plan import Plan
+from lpmdp.validation.studies.store import StudyRun
 from lpmdp.validation.studies.study_file import read_study
 from tests.stored_files import STORED
 
@@ -79,8 +80,9 @@ def test_a_folder_of_version_1_opens_replays_and_extends(lpmdp):
     assert lpmdp("verify", "old", "--all").status == 0 and stores_no_path("old", "/old/place")
 
 
-def test_a_folder_of_version_2_is_still_verified(tmp_path):
-    shutil.copy(STORED / "results-v2.sqlite", tmp_path / "results.sqlite")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_folder_is_still_verified(tmp_path, version):
+    shutil.copy(STORED / f"results-v{version}.sqlite", tmp_path / "results.sqlite")
     assert verify(tmp_path, workers=1).outcome == "proved"
 
 
@@ -148,21 +150,94 @@ def test_an_impossible_ratio_is_caught_by_every_command(copy, lpmdp):
 )
 def test_edits_that_only_recomputing_can_see(copy, change, outcome):
     edit(copy, change)
-    for name in "results.csv", "results.json":
+    for name in "results.csv", "results.json", "report.html", "verdicts.tex":
         Path(copy, name).unlink()
     assert verify(copy, "all", workers=1).outcome == outcome
 
 
+def unproved(proof):
+    return [finding.claim for finding in proof.findings if finding.outcome != "proved"]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "claim"),
+    [
+        ("results.json", "No built-in bound is", "A built-in bound is", "the summary in results.json"),
+        ("results.json", '100 * sup_error"]', '900 * sup_error"]', "results.json"),
+        ("results.json", '"seed": 0', '"seed": 7', "results.json"),
+        ("results.json", '"numpy": "', '"numpy": "1', "results.json"),
+        ("results.json", '"libraries":', '"pvi": [], "libraries":', "results.json"),
+        ("report.html", "No built-in bound is", "A built-in bound is", "the summary in report.html"),
+        ("verdicts.tex", "20", "21", "the summary in verdicts.tex"),
+    ],
+)
+def test_an_edited_summary_is_refuted(copy, name, old, new, claim):
+    Path(copy, name).write_text(Path(copy, name).read_text("utf-8").replace(old, new), "utf-8")
+    proof = verify(copy, 1, workers=1)
+    assert (proof.outcome, unproved(proof)) == ("refuted", [f"{claim} agrees with the record"])
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ("model = 'grid:9'", "its job has garnet:4,2,2"),
+        ("temperature = 0.5", "its job has 1.0"),
+        ("solver = 'global'", "its job has newton"),
+        ("instance = 99", "instance is stored as 99"),
+        ("discount = 0.5", "discount"),
+        ("p = 7", "p is not the one asked for"),
+        ("states = 400", "states is not that of the other rows"),
+        ("sup_residual = residual / 2", "residual is above sup_residual"),
+        ("claim1_share = 0.5", "share of claim1 does not fit"),
+        ("start_loss = 1e9, greedy_loss = 1e9, claim1_share = NULL", "claim1 holds with a share above 1"),
+        ("residual_constant = 2 * residual_constant", "share of residual_bound does not fit"),
+    ],
+)
+def test_an_edit_outside_the_sample_is_refuted_from_the_record(copy, monkeypatch, change, words):
+    first, row = read_results(copy).query("p_asked == '2'")["id"][:2]
+    edit(copy, f"UPDATE certificate SET {change} WHERE id = '{row}'")
+    write_report(copy)
+    monkeypatch.setattr(recheck, "_chosen", lambda *_: [first])
+    findings = {finding.claim: finding for finding in verify(copy, workers=1).findings}
+    assert findings[f"row {row} is possible"].outcome == "refuted"
+    assert words in findings[f"row {row} is possible"].enclosure
+
+
+ANOTHER_THETA = (
+    "error = 1.001 * error, ratio = 1.001 * ratio, sup_error = 1.002 * sup_error, centred_error = 0.999 * "
+    "centred_error, sup_residual = 1.001 * sup_residual"
+)
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome", "words"),
+    [
+        (ANOTHER_THETA, "inconclusive", "another theta, which matches the stored residual"),
+        (f"{ANOTHER_THETA}, residual = 1.001 * residual", "inconclusive", "which beats the stored residual"),
+        ("boltzmann_loss = 1.001 * boltzmann_loss", "inconclusive", "the method has changed"),
+        (f"{ANOTHER_THETA}, residual = 0.999 * residual", "refuted", "error is stored"),
+        (f"{ANOTHER_THETA}, best_error = 1.001 * best_error", "refuted", "is stored"),
+        ("error = 0.999 * error", "refuted", "error is stored"),
+        ("refined = 'undecided'", "refuted", "refined is stored"),
+    ],
+)
+def test_a_changed_method_is_told_from_an_edit(copy, change, outcome, words):
+    edit(copy, f"UPDATE certificate SET {change} WHERE rowid = 7")
+    write_report(copy)
+    assert verify(copy, "all", workers=1).outcome == "refuted"
+    edit(copy, "UPDATE libraries SET versions = json_set(versions, '$.lpmdp', '0.1.9')")
+    proof = verify(copy, "all", workers=1)
+    assert proof.outcome == outcome and any(words in finding.enclosure for finding in proof.findings)
+
+
 @pytest.mark.parametrize("name", ["results.csv", "results.json"])
 @pytest.mark.parametrize(
-    ("old", "new"), [("out_of_regime", "holds"), ("garnet:4", "garnet:9"), ("sup_error", "Error")]
+    ("old", "new"), [("out_of_regime", "holds"), ("garnet:4", "garnet:9"), ("centred_error", "Error")]
 )
 def test_an_edited_export_is_caught(copy, name, old, new):
     Path(copy, name).write_text(Path(copy, name).read_text().replace(old, new))
     proof = verify(copy, 1, workers=1)
-    assert [finding.claim for finding in proof.findings if finding.outcome != "proved"] == [
-        f"{name} agrees with the record"
-    ]
+    assert unproved(proof) == [f"{name} agrees with the record"]
     assert "No built-in bound is violated in 20" in proof.model
 
 
@@ -170,7 +245,7 @@ def test_a_row_whose_certificate_is_not_proved_fails(monkeypatch):
     study, wrong = read_study(STUDY), Finding("Theorem 10 holds", "refuted", "")
     monkeypatch.setattr(recheck, "prove_certificate", lambda _: recheck.Proof("refuted", "", (wrong,)))
     result = recheck._recompute_and_prove(JobBuilder(study), Plan(study).cells[0])
-    assert recheck._finding(result.finished, result, None).outcome == "refuted"
+    assert recheck._finding(result.finished, result, StudyRun(study, {}, {})).outcome == "refuted"
 
 
 @pytest.mark.parametrize(

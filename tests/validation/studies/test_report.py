@@ -56,8 +56,8 @@ def test_a_violation_opens_the_page(folder, tmp_path):
     summary = changed_copy(
         folder,
         tmp_path,
-        "UPDATE certificate SET residual_bound = 'violated', residual_bound_share = 2, violated = 1 WHERE "
-        "rowid = 1",
+        "UPDATE certificate SET residual_bound = 'violated', residual_bound_share = 2, violated = 1, "
+        "residual_constant = error / residual / 2 WHERE rowid = 1",
     )
     assert summary.violated == 1
     assert summary.answer.startswith("A bound is violated in 1 of 12")

@@ -262,7 +262,7 @@ def test_stored_formats(tmp_path):
     row = read_results(tmp_path).iloc[0]
     assert replay(tmp_path, row["id"]).ratio == pytest.approx(row["ratio"])
     with closing(sqlite3.connect(tmp_path / "results.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 3")
+        connection.execute("PRAGMA user_version = 4")
     with pytest.raises(ValueError, match="upgrade"):
         read_results(tmp_path)
 

@@ -15,10 +15,7 @@ import pytest
 from lpmdp import InputError, examples
 from lpmdp.solvers import Solution, minimize_residual
 from lpmdp.validation import certify, compare, read_results, replay, run_study
-from lpmdp.validation.studies.plan import Plan
 from lpmdp.validation.studies.study_file import read_study
-from lpmdp.validation.user_code.digest import digest
-from lpmdp.validation.user_code.files import load_functions
 
 MINE = """
 import numpy as np
@@ -170,61 +167,6 @@ def test_a_study_of_users_code_runs_resumes_and_replays(mine, lpmdp):
     assert lpmdp("verify", ".", "--with", "inputs/code/mine.py", "--rows", 3).status == 0
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "name"),
-    [
-        ("0.9, rng", "0.8, rng", "my_family"),
-        ("STEP * rng", "STEP + rng", "My_Solver"),
-        ("= 0.5,", "= 0.25,", "My_Solver"),
-        ('"columns": 2', '"columns": 3', "my_features"),
-        ("def guess(rng, count):\n", "\n\ndef guess(rng,   count):  # a remark\n", None),
-        ("if __name__", "def other():\n    pass\n\nif __name__", None),
-    ],
-)
-def test_rows_of_two_versions_are_not_mixed(mine, lpmdp, old, new, name):
-    Path("study.toml").write_text(STUDY.replace("instances = 3", "instances = 1"))
-    mine("--out", "out", "--workers", 1)
-    Path("mine.py").write_text(MINE.replace(old, new))
-    row = read_results("out").query("solver == 'My_Solver'").iloc[0]
-    for result in mine("--out", "out"), lpmdp("replay", "out", row["id"], "--with", "mine.py"):
-        assert (result.status, f"{name}, or a function or value" in result.err) == (
-            (2, True) if name else (1, False)
-        )
-
-
-def test_the_digest_is_of_the_code_that_runs(tmp_path):
-    (path := tmp_path / "mine.py").write_text(MINE)
-    loaded = load_functions([path])
-    before = digest(solver := loaded["My_Solver"])
-    certify(examples.showcase(), solver=solver)
-    assert digest(solver) == before  # the list of calls is no setting
-    path.write_text(MINE.replace("STEP * rng", "STEP + 1 + rng"))
-    assert digest(solver) != digest(load_functions([path])["My_Solver"])
-    assert digest(functools.partial(loaded["guess"], count=1)) != digest(
-        functools.partial(loaded["guess"], count=2)
-    )
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "from types import SimpleNamespace\nC = SimpleNamespace(v=11)\ndef s(p, r): return C.v",
-        "from fractions import Fraction\nC = Fraction(1, 11)\ndef s(p, r): return C",
-        "class K:\n @staticmethod\n def f(): return 11\ndef s(p, r): return K.f()",
-        "class K:\n @property\n def f(self): return 11\ndef s(p, r): return K().f",
-        "class K:\n def __init__(self, x): self._x = x\n def __call__(self, p, r): return self._x\ns = K(11)",
-        "class K:\n __slots__ = ('x',)\n def __call__(self, p, r): return self.x\ns = K(); s.x = 11",
-        "def make(x):\n return lambda p, r: x\ns = make(11)",
-    ],
-)
-def test_the_digest_sees_settings_wherever_they_are_kept(tmp_path, text):
-    found = []
-    for index, value in enumerate(("11", "11", "12")):
-        (path := tmp_path / f"version{index}.py").write_text(text.replace("11", value))
-        found.append(digest(load_functions([path])["s"]))
-    assert found[0] == found[1] != found[2]
-
-
 def test_an_object_as_a_solver_resumes_in_the_same_process(tmp_path):
     class Zero:
         def __call__(self, problem, rng):
@@ -274,12 +216,16 @@ def test_what_is_random_is_decided_by_the_functions_themselves(tmp_path):
     def noisy(problem, rng):
         return [rng.random() for _ in range(problem.n_features)]
 
+    def spawning(problem, rng):
+        return rng.spawn(1)[0].random(problem.n_features)
+
     def study(family, solver):
         tables = {"features": {"kind": "fourier", "count": 1}, "problem": {"solver": solver, "p": [2, 4]}}
         return {"instances": 5, "mdp": {"family": family}, **tables}
 
-    cases = (fixed, zero), (fixed, "newton"), (drawn, zero), (fixed, noisy)
-    assert [Plan(read_study(study(*case))).total for case in cases] == [2, 2, 10, 10]
+    cases = (fixed, zero), (fixed, "newton"), (drawn, zero), (fixed, noisy), (fixed, spawning)
+    counts = [len(run_study(study(*case), tmp_path / str(at), workers=1)) for at, case in enumerate(cases)]
+    assert counts == [2, 2, 10, 10, 10]
     with pytest.raises(InputError, match="careless gave two models"):
         run_study(study(careless, zero), tmp_path)
     for name, count in ("drawn", 5), ("fixed", 1):  # the independent MDPs of the paired comparison

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from lpmdp.validation.studies.inputs import CODE
+from lpmdp.validation.studies.code import CODE
 from lpmdp.validation.studies.study_file import Study
 
 WHERE = "Run the commands inside this report's folder, wherever it is."

@@ -1,7 +1,10 @@
 """A study's rows as CSV and JSON, and its table of verdicts as LaTeX."""
 
+import html
 import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,8 @@ import pandas as pd
 from lpmdp.io.formats.writing import writing
 from lpmdp.validation.output.display import Table
 from lpmdp.validation.output.strict_json import plain
+from lpmdp.validation.studies.store import StudyRun, study_json
+from lpmdp.validation.studies.study_file import stored_study
 
 _USERS_TEXT = ("model", "features", "weights", "failure")
 _CHUNK = 10_000
@@ -64,22 +69,44 @@ def _first_change(rows: pd.DataFrame, shown: pd.DataFrame) -> str:
     return ""
 
 
-def changed_exports(tables: dict[str, pd.DataFrame], folder: Path) -> Iterator[tuple[str, str]]:
+def _json_change(tables: dict[str, pd.DataFrame], run: StudyRun, path: Path) -> str:
+    document = json.loads(path.read_bytes())
+    changes = [_first_change(rows, pd.DataFrame(document.pop(kind))) for kind, rows in tables.items()]
+    if study_json(stored_study(json.dumps(document.pop("study")), run.files)) != study_json(run.study):
+        changes.append("it describes another study")
+    if document.pop("libraries") != run.libraries:
+        changes.append("it names other versions of the libraries")
+    changes += [f"only it has '{key}'" for key in document if key not in ("version", "answer")]
+    return next(filter(None, changes), "")
+
+
+def changed_exports(
+    tables: dict[str, pd.DataFrame], run: StudyRun, folder: Path
+) -> Iterator[tuple[str, str]]:
     """Each CSV and JSON file that the folder has, and the first way in which it differs from the record."""
-    for name in (name for name in (*csv_names(tables).values(), "results.json") if (folder / name).is_file()):
+    kinds = {name: kind for kind, name in csv_names(tables).items()}
+    for name in (name for name in (*kinds, "results.json") if (folder / name).is_file()):
         try:
-            if name.endswith(".json"):
-                document = json.loads((folder / name).read_bytes())
-                shown = {kind: pd.DataFrame(document.pop(kind)) for kind in tables}
+            if name in kinds:
+                shown = pd.read_csv(folder / name, dtype=str, keep_default_na=False)
+                yield name, _first_change(tables[kinds[name]], shown)
             else:
-                kind = next(kind for kind, file in csv_names(tables).items() if file == name)
-                shown = {kind: pd.read_csv(folder / name, dtype=str, keep_default_na=False)}
-            yield (
-                name,
-                next(filter(None, (_first_change(tables[kind], rows) for kind, rows in shown.items())), ""),
-            )
+                yield name, _json_change(tables, run, folder / name)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             yield name, f"it cannot be read: {error!r}"
+
+
+def summary_in(path: Path) -> str | None:
+    """The answer in the JSON file or at the top of the page, or the whole LaTeX table."""
+    text = path.read_text("utf-8", "replace")
+    if path.suffix == ".html":
+        answers = re.findall(r'<p id="answer">(.*?)</p>', text, re.DOTALL)
+        return html.unescape(" ".join(answers))
+    if path.suffix == ".json":
+        with suppress(ValueError, KeyError, TypeError):
+            return str(json.loads(text)["answer"])
+        return None
+    return text
 
 
 def write_json(head: dict[str, Any], tables: dict[str, pd.DataFrame], path: Path) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import json
+from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from lpmdp.validation.studies.report.cases import cases
 from lpmdp.validation.studies.report.detection import detection
 from lpmdp.validation.studies.report.introduction import what_was_tested
 from lpmdp.validation.studies.report.policies import policy_ranking
-from lpmdp.validation.studies.store import check_report_files, open_store, study_json
+from lpmdp.validation.studies.store import StudyRun, check_report_files, open_store, study_json
 from lpmdp.validation.studies.study_file import Study
 
 VERSION = 1
@@ -86,6 +87,17 @@ def finding_of(stored: dict[str, pd.DataFrame], study: Study) -> Outcome:
     }
     sentences += [f"{text}: {count:,}." for text, count in remarks.items() if count]
     return Outcome(" ".join(filter(None, sentences)), sum(violated.values()), failed, impossible, tables)
+
+
+def changed_summaries(outcome: Outcome, run: StudyRun, folder: Path) -> Iterator[tuple[str, str]]:
+    """Each file of the report that sums up the rows, and how it differs in that from the record."""
+    expected = {"results.json": outcome.answer, "report.html": outcome.answer}
+    if "certificate" in outcome.tables:
+        table = certificate_sections.verdict_table(outcome.tables["certificate"], run.study)
+        expected["verdicts.tex"] = exports.latex(table)
+    for name, text in expected.items():
+        if (folder / name).is_file():
+            yield name, "" if exports.summary_in(folder / name) == text else "it says something else"
 
 
 def _picture(figure: Any) -> str:

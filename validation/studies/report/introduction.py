@@ -105,7 +105,7 @@ def _study_lines(study: Study, tables: dict[str, pd.DataFrame]) -> Iterator[tupl
         f"{study.instances:,} of each combination that has anything random in it, from seed {study.seed}",
     )
     for name, record in study.functions.items():
-        yield name, f"the author's own function, with the digest {record.digest[:12]}"
+        yield name, "the author's own function" + (f", from {record.file}" if record.file else "")
 
 
 def what_was_tested(study: Study, tables: dict[str, pd.DataFrame]) -> Section:

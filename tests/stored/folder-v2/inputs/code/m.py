@@ -1,0 +1,2 @@
+def mine(problem, rng):
+    return rng.normal(size=problem.n_features)
