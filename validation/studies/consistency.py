@@ -100,10 +100,10 @@ def contradictions(rows: pd.DataFrame, study: Study) -> pd.Series:
     """By id, what is impossible about each certificate row that cannot be as it was computed."""
     rows = rows[rows["failure"].isna()].set_index("id")
     found = pd.Series(None, index=rows.index, dtype=object)
+    if rows.empty:
+        return found
     with np.errstate(all="ignore"):
-        for reason, broken in (
-            (*_verdict_rules(rows, study), *_figure_rules(rows, study)) if len(rows) else ()
-        ):
+        for reason, broken in (*_verdict_rules(rows, study), *_figure_rules(rows, study)):
             found = found.mask(broken.to_numpy(bool) & found.isna(), reason)
     return found.dropna()
 

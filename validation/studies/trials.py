@@ -12,7 +12,7 @@ from lpmdp.validation.user_code.calls import named, run_family, run_features, ru
 from lpmdp.validation.user_code.sources import Sources
 
 
-class Trial(NamedTuple):
+class TrialResult(NamedTuple):
     """Whether a function draws from its generator, as one that failed may, and the files that it imported."""
 
     name: str
@@ -44,16 +44,16 @@ def _use_of(rng: np.random.Generator) -> tuple[Any, ...]:
     return rng.bit_generator.state, getattr(rng.bit_generator.seed_seq, "n_children_spawned", 0)
 
 
-def try_function(name: str, builder: JobBuilder, job: Job) -> Trial:
+def try_function(name: str, builder: JobBuilder, job: Job) -> TrialResult:
     """Call it twice on one job, with equal generators. No row could be replayed if the results differed."""
     rng, twin, unused = (np.random.default_rng(builder.study.seed) for _ in range(3))
     try:
         (kind, first), (_, second) = _call(builder, job, name, rng), _call(builder, job, name, twin)
     except InputError, MemoryError, NumericalError:  # it may fail on this job alone, and its rows will say so
-        return Trial(name, True, builder.new_sources())
+        return TrialResult(name, True, builder.new_sources())
     if not all(map(_are_alike, first, second)):
         raise InputError(
             f"{name} gave two {kind} with the same generator; draw every random number from rng, and keep "
             "nothing from one call to the next"
         )
-    return Trial(name, _use_of(rng) != _use_of(unused), builder.new_sources())
+    return TrialResult(name, _use_of(rng) != _use_of(unused), builder.new_sources())
