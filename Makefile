@@ -15,7 +15,7 @@ test: .venv/ready
 	.venv/bin/pytest -n auto
 
 sweep: .venv/ready
-	LPMDP_SWEEP=1000 .venv/bin/pytest -n auto tests/validation/certificates/test_sweep.py
+	LPMDP_SWEEP=1000 .venv/bin/pytest -n auto tests/validation/certificates/test_sweep.py tests/solvers/programs/test_approximate.py
 
 check: .venv/ready
 	.venv/bin/ruff check .

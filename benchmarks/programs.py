@@ -10,7 +10,7 @@ from scipy.sparse.linalg import svds
 from benchmarks import inputs
 from benchmarks.scripts import conic, fitting, planning
 from benchmarks.timing import Row, best_time, race
-from lpmdp import examples, solvers
+from lpmdp import Problem, examples, features, solvers
 
 STEPS = 300
 
@@ -78,6 +78,21 @@ def approximate_rows():
             yield Row(job, seconds, baseline, its_seconds, 1, f"differ by {error:.0e}", plain)
 
 
+def state_rows():
+    queue, network = examples.controlled_queue(50_000), examples.queueing_network(18)
+    for name, mdp, matrix, decay in (
+        ("queue", queue, np.vander(np.arange(50_000.0), 4), 0.9),
+        ("network", network, features.polynomial(network, 3, on_states=True), 0.85),
+    ):
+        problem, relevance = Problem.on_states(mdp, matrix, 0, 2), decay ** mdp.coordinates.sum(axis=1)
+        relevance /= relevance.sum()
+        seconds, found = best_time(partial(solvers.approximate_program, problem, relevance=relevance))
+        its_seconds, objective = best_time(partial(planning.upper_on_states, mdp, matrix, relevance))
+        job = f"approximate LP on states: {name}, {mdp.n_states:,} x {problem.n_features}"
+        notes = f"differ by {abs(objective / found.objective - 1):.0e}"
+        yield Row(job, seconds, "HiGHS, adding rows", its_seconds, 1, notes)
+
+
 def constrained_rows():
     rng, x = np.random.default_rng(3), np.linspace(-1, 1, 1000)
     target, matrix = (
@@ -111,7 +126,7 @@ def constrained_rows():
 
 
 def rows():
-    for part in iteration_rows, exact_rows, approximate_rows, constrained_rows:
+    for part in iteration_rows, exact_rows, approximate_rows, state_rows, constrained_rows:
         yield from part()
     mdp = examples.garnet(500, 4, 5, 0.95, seed=1)
     its_seconds, norms = best_time(lambda: svds(mdp.successors, 1, return_singular_vectors=False, rng=0))

@@ -59,14 +59,15 @@ def test_pvi_and_lspi_reach_the_fixed_point_of_fitted_iteration():
     assert solvers.least_squares_policy_iteration(problem).theta == pytest.approx(theta)
 
 
-def test_the_approximate_program_against_highs():
+def test_the_approximate_program_in_q_against_highs():
     problem = Problem.on_states(QUEUE, PSI, 0)
     # With V' above Q in each state, Q >= F Q says that P V >= P V'.
     moves, ahead = QUEUE.successors.toarray(), problem.features
     rows = np.block([[ahead, -np.eye(25)[QUEUE.pair_states]], [-ahead, 0.9 * moves]])
     limits, cost = np.r_[-QUEUE.rewards, np.zeros(100)], np.r_[ahead.mean(axis=0), np.zeros(25)]
     expected = optimize.linprog(cost, rows, limits, bounds=(None, None)).fun + QUEUE.rewards.mean()
-    assert solvers.approximate_program(problem).objective == pytest.approx(expected, rel=1e-7)
+    in_q = Problem(QUEUE, ahead, 0, offset=QUEUE.rewards)
+    assert solvers.approximate_program(in_q).objective == pytest.approx(expected, rel=1e-7)
 
 
 @pytest.mark.filterwarnings("ignore::lpmdp.ConvergenceWarning")

@@ -38,6 +38,7 @@ MODELS: dict[str, Callable[..., MDP | Problem]] = {
     "forest": examples.forest,
     "controlled-queue": examples.controlled_queue,
     "two-queues": examples.two_queues,
+    "queueing-network": examples.queueing_network,
     "inventory": examples.inventory,
     "mountain-car": examples.mountain_car,
     "nearly-tight": examples.nearly_tight,

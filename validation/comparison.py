@@ -155,15 +155,19 @@ def measure_pvi(
     return measure(truth, method, run.diagnosis.value, run.theta)
 
 
-def measure_program(truth: GroundTruth) -> tuple[MethodResult, Check | None]:
-    """The approximate linear program, and its bound if it is feasible."""
+def measure_program(truth: GroundTruth, on_pairs: bool = False) -> tuple[MethodResult, Check | None]:
+    """The approximate linear program, and its bound if it is feasible. `on_pairs` always states it in Q."""
+    problem = truth.problem
+    if on_pairs:
+        settings = problem.temperature, problem.p, problem.weights
+        problem = Problem(problem.mdp, problem.features, *settings, offset=problem.offset)
     try:
-        fit = approximate_program(truth.problem)
+        fit = approximate_program(problem)
     except InfeasibleError:
         return MethodResult("approximate LP", "infeasible"), None
     except NumericalError:
         return MethodResult("approximate LP", "not solved"), None
-    check = check_approximate_program(truth.problem, fit, truth.optimum)
+    check = check_approximate_program(problem, fit, truth.optimum)
     return measure(
         truth, "approximate LP", "solved" if fit.gap < math.inf else "not proven", fit.theta
     ), check

@@ -8,21 +8,33 @@ import numpy as np
 
 from lpmdp._alignment import as_pair_vector
 from lpmdp._arguments.checks import require
+from lpmdp._bellman.precise_backups import precise_values
 from lpmdp._bellman.scales import negligible_error
 from lpmdp._numerics.intervals import Interval
-from lpmdp._numerics.matrices import EPS
+from lpmdp._numerics.matrices import EPS, sup
+from lpmdp._numerics.twofold import Twofold
 from lpmdp.problem import Problem
 from lpmdp.solvers.programs.approximate import UpperFit
 from lpmdp.solvers.programs.exact import exact_program
+from lpmdp.solvers.projection.projector import project
+from lpmdp.typing import Matrix
 from lpmdp.validation.certificates.truth import GroundTruth, Optimum
 from lpmdp.validation.verdicts import Check, Verdict, judge_identity, judge_inequality, not_applicable
+
+
+def _best_sup_error(features: Matrix, values: Twofold) -> Interval:
+    """The least sup-norm distance of the span from some values."""
+    best = project(values.high, features, np.inf)
+    rounding = sup(values.radius + EPS * np.abs(values.high))
+    return Interval(max(best.lower_bound - rounding, 0.0), best.distance + rounding)
 
 
 def check_approximate_program(problem: Problem, fit: UpperFit, optimum: Optimum | None = None) -> Check:
     """Check the error bound of the approximate linear program.
 
     If the features span the constants, the weighted 1-norm error of the program's answer is at most 2 / (1 -
-    discount) times the least sup-norm error of any theta.
+    discount) times the least sup-norm error of any theta. With state features both errors are those of V,
+    and otherwise of Q.
 
     Parameters
     ----------
@@ -43,19 +55,26 @@ def check_approximate_program(problem: Problem, fit: UpperFit, optimum: Optimum 
     De Farias and Van Roy (2003).
     """
     name, statement = "Approximate LP", "weighted 1-norm error <= 2 h x best sup error"
-    mdp, q = require("problem", problem, Problem).mdp, require("fit", fit, UpperFit).q
-    truth = GroundTruth.of(problem.replace(p="inf"), optimum=optimum)
-    difference = truth.optimum.q - as_pair_vector(mdp, "fit.q", q)
-    error = float(problem.weights @ np.abs(difference.high))
+    mdp = require("problem", problem, Problem).mdp
+    optimum = optimum or Optimum(mdp, problem.temperature)
+    as_pair_vector(mdp, "fit.q", require("fit", fit, UpperFit).q)
+    if problem.state_features is None:
+        fitted, target = fit.q, optimum.q
+        best_error = GroundTruth.of(problem.replace(p="inf"), optimum=optimum).best_error
+    else:
+        fitted, target = fit.v, precise_values(mdp, optimum.q, problem.temperature)
+        best_error = _best_sup_error(problem.state_features, target)
+    difference = target - fitted
+    error = float(fit.weights @ np.abs(difference.high))
     # The statement is about the program's exact optimum, whose objective is within the gap of this one.
-    radius, rounding = (float(problem.weights @ part) for part in (difference.radius, EPS * np.abs(q)))
+    radius, rounding = (float(fit.weights @ part) for part in (difference.radius, EPS * np.abs(fitted)))
     left = Interval(
         max(0.0, error - radius - fit.gap - rounding - 2 * mdp.horizon * fit.violation), error + radius
     )
     if not fit.spans_constants:
         sentence = "The features do not span the constants; add a constant column."
         return not_applicable(name, statement, Verdict.PREMISE_UNMET, left, sentence, error)
-    right = Interval.around(2 * mdp.horizon).times(truth.best_error)
+    right = Interval.around(2 * mdp.horizon).times(best_error)
     check = judge_inequality(name, statement, left, right, negligible_error(mdp, problem.temperature))
     return replace(check, value=error)
 

@@ -175,6 +175,29 @@ def upper_by_cuts(problem):
     return cost @ cutting_planes(cost, cuts_at, 10 * problem.mdp.horizon * np.abs(problem.mdp.rewards).max())
 
 
+def upper_on_states(mdp, state_features, relevance):
+    """De Farias and Van Roy's program, adding the most violated pairs. It returns the objective."""
+    basis = state_features / np.sqrt(relevance @ state_features**2)
+    spread = np.r_[0, np.geomspace(1, mdp.n_pairs - 1, 200), np.linspace(0, mdp.n_pairs - 1, 200)]
+    is_added = np.zeros(mdp.n_pairs, bool)
+
+    def cuts_at(x):
+        rows = np.unique(spread.astype(int))
+        if is_added.any():
+            values = basis @ x
+            own = values[mdp.pair_states]
+            excess = (backup(mdp, values) - own) / (1 + np.abs(own))
+            rows = np.argpartition(-excess, 100)[:100]
+            rows = rows[(excess[rows] > 1e-9) & ~is_added[rows]]
+        is_added[rows] = True
+        slopes = mdp.discount * (mdp.successors[rows] @ basis) - basis[mdp.pair_states[rows]]
+        sizes = np.abs(slopes).max(axis=1)
+        return slopes / sizes[:, None], -mdp.rewards[rows] / sizes
+
+    cost = relevance @ basis
+    return cost @ cutting_planes(cost, cuts_at, 1e7)
+
+
 def upper_by_slsqp(problem):
     function, cost = _upper_problem(problem)
     rule = {"type": "ineq", "fun": lambda x: -function.at(x)[0]}

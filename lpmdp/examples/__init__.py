@@ -1,6 +1,6 @@
 """Example models: the paper's, random and scalable families, control problems and known counterexamples."""
 
-from lpmdp.examples.control import controlled_queue, inventory, mountain_car, two_queues
+from lpmdp.examples.control import controlled_queue, inventory, mountain_car, queueing_network, two_queues
 from lpmdp.examples.theory import (
     baird,
     chain,
@@ -24,6 +24,7 @@ __all__ = [
     "inventory",
     "mountain_car",
     "nearly_tight",
+    "queueing_network",
     "river_swim",
     "showcase",
     "six_state",

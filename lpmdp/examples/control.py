@@ -11,6 +11,7 @@ from lpmdp._arguments.limits import check_size
 from lpmdp._model_data import from_rows
 from lpmdp.examples.outcomes import from_outcomes, numbered_states
 from lpmdp.mdp import MDP, model_from_data
+from lpmdp.typing import Indices
 
 
 def controlled_queue(states: int = 1000, discount: float = 0.98) -> MDP:
@@ -73,6 +74,55 @@ def two_queues(size: int = 50, discount: float = 0.98) -> MDP:
         outcomes += [(served, following, rate / 0.92, reward) for following, rate in events]
     names = "serve first", "serve second"
     return from_outcomes(names, outcomes, discount, coordinates=np.transpose(lengths), start=states == 0)
+
+
+def queueing_network(size: int = 8, discount: float = 0.99) -> MDP:
+    """Build a network of four queues and two servers, each of which chooses between two of the queues.
+
+    Jobs arrive at the first and the third queue, each with probability 0.08 a step. They go on from the first
+    to the second, and from the third to the fourth. One server has the first and the fourth queue, and the
+    other the second and the third. A service ends with probability 0.12 in the first two queues, and 0.28 in
+    the others. At most one thing happens in a step, and a job cannot enter a full queue. Each job in the
+    network costs 1 a step, and the network starts empty.
+
+    Parameters
+    ----------
+    size : int, default 8
+        The number of lengths that each queue can have, from 0 up.
+    discount : float, default 0.99
+        The discount factor, in [0, 1).
+
+    Returns
+    -------
+    MDP
+        The model, with size^4 states, whose coordinates are the four lengths.
+
+    References
+    ----------
+    After D. P. de Farias and B. Van Roy (2003).
+    """
+    size = as_count("size", size, 2)
+    states = numbered_states("the network", size**4, 4)
+    lengths, strides = np.transpose(np.unravel_index(states, (size,) * 4)), size ** np.arange(3, -1, -1)
+
+    def after(move: tuple[int, ...]) -> Indices:
+        is_possible = ((lengths + move >= 0) & (lengths + move < size)).all(axis=1)
+        return np.asarray(states + is_possible * (strides @ move))
+
+    arrivals = [(after((1, 0, 0, 0)), 0.08), (after((0, 0, 1, 0)), 0.08)]
+    services = {
+        1: (after((-1, 1, 0, 0)), 0.12),
+        2: (after((0, -1, 0, 0)), 0.12),
+        3: (after((0, 0, -1, 1)), 0.28),
+        4: (after((0, 0, 0, -1)), 0.28),
+    }
+    choices, reward, outcomes = ((1, 2), (1, 3), (4, 2), (4, 3)), -1.0 * lengths.sum(axis=1), []
+    for action, queues in enumerate(choices):
+        events = [*arrivals, *(services[queue] for queue in queues)]
+        events.append((states, 1 - sum(chance for _, chance in events)))
+        outcomes += [(action, following, chance, reward) for following, chance in events]
+    names = [f"serve {first} and {second}" for first, second in choices]
+    return from_outcomes(names, outcomes, discount, coordinates=lengths, start=states == 0)
 
 
 def inventory(states: int = 201, actions: int = 50, demand: float = 19.0, discount: float = 0.99) -> MDP:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +13,14 @@ from scipy import sparse
 from lpmdp._arguments.checks import require
 from lpmdp._numerics.matrices import sup
 from lpmdp.errors import InputError, NumericalError
-from lpmdp.solvers.conic.solver import InfeasibleError, Status, attempts
+from lpmdp.solvers.conic.cone_form import ConeForm
+from lpmdp.solvers.conic.solver import ACCURATE, CAUTIOUS, TIGHT, InfeasibleError, Status
 
 _ACCURACY = 1e-6
+_SETTINGS = ACCURATE, CAUTIOUS | ACCURATE, TIGHT, CAUTIOUS | TIGHT, dict[str, Any]()
 
 
-def _value_at_zero(program: Any) -> float:
+def _value_at_zero(program: Any, otherwise: float) -> float:
     """The scale against which an optimum near 0 is judged."""
     found = [(variable, variable.value) for variable in program.variables()]
     for variable, _ in found:
@@ -25,11 +28,11 @@ def _value_at_zero(program: Any) -> float:
     size = abs(float(program.objective.value))
     for variable, value in found:
         variable.save_value(value)
-    return size if 0 < size < np.inf else 1.0
+    return size if 0 < size < np.inf else otherwise
 
 
 @np.errstate(all="ignore")
-def _fault(program: Any, status: Status) -> str | None:
+def _fault(program: Any, status: Status, form: ConeForm) -> str | None:
     """What is wrong with the answer that the variables hold, if anything is."""
     if status is not Status.SOLVED:
         return f"the solver's status was '{status.value}'"
@@ -39,8 +42,10 @@ def _fault(program: Any, status: Status) -> str | None:
         if not (violation := sup(constraint.violation())) <= _ACCURACY * size + 1e-12:
             return f"constraint {number} was violated by {violation:.3g}"
     value, claimed = float(program.objective.value), float(program.solution.opt_val)
-    if not abs(value - claimed) <= _ACCURACY * (abs(value) + 1e-2 * _value_at_zero(program)):
-        return f"the objective was {value:.9g}, where the solver took it to be {claimed:.9g}"
+    error = form.error + abs(value - claimed)
+    is_zero = abs(value) + error <= 1e-9 * _value_at_zero(program, min(form.value_size, 1.0))
+    if not (error <= _ACCURACY * abs(value) or is_zero):
+        return f"the objective was {value:.9g}, which may be off by {error:.2g}"
     return None
 
 
@@ -48,8 +53,9 @@ def solve_program(program: cp.Problem, accept: Callable[[], bool] | None = None)
     """Solve a convex program with Clarabel, trying several settings until the answer passes a check.
 
     `program.solve()` returns a poor answer with only a warning, and keeps the settings of its last call. Here
-    the status must be optimal, and the constraints and the objective are recomputed from the variables and
-    must agree with the solver to 1e-6. That is a check and not a proof, which only `project` gives.
+    the constraints, the objective and the duality gap are recomputed, and must be right to 1e-6. A value
+    below 1e-9 of the objective at 0 counts as 0. The program is tried as it is, and with its constants scaled
+    to 1. That is a check and not a proof, which only `project` gives.
 
     Parameters
     ----------
@@ -89,12 +95,13 @@ def solve_program(program: cp.Problem, accept: Callable[[], bool] | None = None)
     ):
         raise InputError("the program holds NaN, or a parameter with no value")
     statuses, fault = [], None
-    for status in attempts(program):
-        statuses.append(status)
+    form = ConeForm(program)
+    for settings, unit in itertools.product(_SETTINGS, dict.fromkeys([1.0, form.size])):
+        statuses.append(status := form.solve(unit, settings))
         if accept and status.has_point:
             fault = None if accept() else "the answer was not accepted"
         else:
-            fault = _fault(program, status)
+            fault = _fault(program, status, form)
         if fault is None:
             return float(program.value)
     if not accept and not any(status.has_point for status in statuses):

@@ -15,7 +15,6 @@ from lpmdp._numerics.norms import norm, row_scale
 from lpmdp.errors import InputError
 from lpmdp.mdp import MDP
 from lpmdp.solvers.conic.solver import ACCURATE, CAUTIOUS, TIGHT
-from lpmdp.typing import Array
 
 _LEAST_TEMPERATURE = 1e-7  # the solver cannot tell a lower one from 0
 
@@ -185,9 +184,3 @@ def above_state_values(
     shares = cp.Variable(mdp.n_pairs)
     by_state = policy_matrix(mdp, np.ones(mdp.n_pairs))
     return [cp.ExpCone(advantage / temperature, np.ones(mdp.n_pairs), shares), by_state @ shares <= 1]
-
-
-def maximum_shares(constraints: list[Any]) -> Array:
-    """The multipliers of `above_state_values` by pair."""
-    dual = constraints[0].dual_value
-    return np.ravel(np.abs(dual[0] if isinstance(constraints[0], cp.ExpCone) else dual))

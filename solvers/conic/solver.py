@@ -1,7 +1,7 @@
-"""The one place that calls CVXPY's solver and reads its status."""
+"""The settings of CVXPY's solver, and the one place that reads its status."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
@@ -46,14 +46,13 @@ _STATUSES = {
 }
 
 
-def run(program: Any, **settings: Any) -> Status:
-    """Solve with Clarabel, from nothing and with these settings alone."""
+def status_after(program: Any, solve: Callable[[], object]) -> Status:
+    """How a call that solves the program ends."""
     report(PROJECTIONS + PROGRAMS, "CVXPY is solving a program")
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
-            # With warm_start, CVXPY would keep the last call's settings.
-            program.solve(solver=cp.CLARABEL, warm_start=False, max_threads=1, **settings)
+            solve()
         except BaseException as error:
             # A panic in Clarabel's Rust code arrives as a BaseException whose class cannot be imported.
             if isinstance(error, cp.SolverError) or type(error).__name__ == "PanicException":
@@ -66,7 +65,9 @@ def run(program: Any, **settings: Any) -> Status:
     return status if finite else Status.FAILED
 
 
-def attempts(program: Any) -> Iterator[Status]:
-    """Solve with one choice of settings after another, for as long as the caller rejects the answer."""
-    for settings in (ACCURATE, CAUTIOUS | ACCURATE, TIGHT, CAUTIOUS | TIGHT, {}):
-        yield run(program, **settings)
+def run(program: Any, **settings: Any) -> Status:
+    """Solve with Clarabel, from nothing and with these settings alone."""
+    # With warm_start, CVXPY would keep the last call's settings.
+    return status_after(
+        program, lambda: program.solve(solver=cp.CLARABEL, warm_start=False, max_threads=1, **settings)
+    )

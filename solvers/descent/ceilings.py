@@ -126,7 +126,6 @@ class LinearCost:
 
     cost: Array
     total: float
-    is_linear: bool
     signs: ClassVar[Array] = np.ones((1, 1))
 
     def start(self, residual: Array) -> tuple[float, Array]:
@@ -141,11 +140,7 @@ class LinearCost:
     def mover(self, system: System, stiffness: Array, multipliers: Array) -> Mover:
         def move(aim: Array) -> Move:
             x = -system.solve(self.cost + system.pull_back(aim[0]))
-            residual = system.push_forward(x)
-            if self.is_linear:  # what rounding leaves of the balance would build up, and spoil the proof
-                more = -system.solve(self.cost + system.pull_back(aim[0] + stiffness[0] * residual))
-                x, residual = x + more, residual + system.push_forward(more)
-            return Move(x, residual, 0.0, 0.0)
+            return Move(x, system.push_forward(x), 0.0, 0.0)
 
         return move
 

@@ -4,35 +4,33 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from lpmdp._arguments.checks import as_choice, require
-from lpmdp._bellman.backups import (
-    backup,
-    reduce_actions,
-    state_values,
-    values_and_policy,
-)
-from lpmdp._bellman.precise_backups import LocalModel, local_model, precise_residual
-from lpmdp._bellman.scales import best_rewards, reward_resolution
-from lpmdp._numerics.matrices import EPS, sup
+from lpmdp._arguments.checks import as_choice, as_distribution, require
+from lpmdp._bellman.backups import reduce_actions, state_values
+from lpmdp._bellman.scales import best_rewards, is_coarse
+from lpmdp._frames import by_state
+from lpmdp._numerics.matrices import EPS
 from lpmdp._numerics.rank import NEARLY_DEPENDENT
-from lpmdp._numerics.twofold import Twofold
 from lpmdp.errors import ConvergenceWarning, NumericalError
-from lpmdp.mdp import with_rewards
 from lpmdp.problem import Problem
-from lpmdp.solvers.programs.upper_gap import upper_gap
-from lpmdp.solvers.programs.upper_solvers import Offer, by_cvxpy, by_interior_point
-from lpmdp.solvers.projection.on_span import PROJECTION_METHODS, SpanProjector
+from lpmdp.solvers.conic.solver import InfeasibleError
+from lpmdp.solvers.programs.basis import Basis
+from lpmdp.solvers.programs.central import late_iterates
+from lpmdp.solvers.programs.cutting import ACCURACY, Answer, CuttingPlanes, noise, objective_size
+from lpmdp.solvers.programs.statements import OnPairs, OnStates, Program
 from lpmdp.typing import Array
 
-_ACCURACY = 1e-6  # of the gap and the violation, relative to the size of the values
+_METHODS = ("auto", "highs", "newton", "cvxpy")
+_CANCELLING = (
+    "the features are nearly dependent where the weights lie, so floats do not fix the answer; use features "
+    "that are small there, such as plain powers of the state, or flatter weights"
+)
+_FEW_FEATURES = 48
 _CVXPY_ENTRIES = 5000  # transitions and entries of the features
-_FARTHEST = 100  # in the units of a later round; a constraint with more slack is moved up to here
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +41,15 @@ class UpperFit:
     ----------
     theta : ndarray
         The coefficients.
-    q : ndarray
-        Their Q-function.
+    q, v : ndarray
+        Their Q-function and their state values. With state features, `v` is `state_features @ theta` and `q`
+        looks one step ahead of it. Otherwise `v` is the hard or soft maximum of `q`.
     objective : float
-        The weighted sum of `q`.
+        The weighted sum of `v` for state features, and otherwise of `q`.
+    weights : ndarray
+        The weights of that sum.
     violation : float
-        The most by which F Q exceeds Q.
+        The most by which a backup exceeds the fit.
     gap : float
         The most by which a feasible theta can have a lower objective. It is infinite for nearly dependent
         features.
@@ -62,78 +63,85 @@ class UpperFit:
     gap: float
     spans_constants: bool
     q: Array = field(repr=False)
+    v: Array = field(repr=False)
+    weights: Array = field(repr=False)
 
 
-class _Candidate(NamedTuple):
-    """A change of theta, its duality gap, and the larger of that and what its violation is worth."""
-
-    change: Array
-    gap: float
-    error: float
-
-
-def _offers(
-    problem: Problem, model: LocalModel, unit: float, method: str, may_be_infeasible: bool
-) -> Iterator[Offer]:
-    """With "auto", the method that suits the size comes first, and the other runs only if that fails."""
-    offers = {
-        "cvxpy": by_cvxpy(problem, model, unit, may_be_infeasible),
-        "newton": by_interior_point(problem, model, unit),
-    }
-    is_small = problem.mdp.successors.nnz + problem.features.size <= _CVXPY_ENTRIES
-    for name in sorted(offers, reverse=not is_small) if method == "auto" else [method]:
-        yield from offers[name]
+def _weights(problem: Problem, relevance: ArrayLike | None) -> Array:
+    """Those of the objective: by state for state features, and otherwise by pair."""
+    mdp, on_states = problem.mdp, problem.state_features is not None
+    if relevance is None:
+        return reduce_actions(mdp, np.add, problem.weights) if on_states else problem.weights
+    shares = as_distribution("relevance", by_state(mdp.space, "relevance", relevance, 0.0), mdp.n_states)
+    return shares if on_states else (shares / mdp.action_counts)[mdp.pair_states]
 
 
-def _candidates(
-    problem: Problem, model: LocalModel, unit: float, farthest: float, constant: Array | None, method: str
-) -> Iterator[_Candidate]:
-    """The answers to the program near a reference and in the given unit, each with its proof."""
-    mdp, temperature = model.mdp, problem.temperature
-    floor = -farthest * unit - 50 * temperature
-    near = LocalModel(with_rewards(mdp, mdp.rewards.clip(min=floor)), model.advantage.clip(min=floor))
-
-    def violation(fitted: Array) -> float:
-        return float((backup(mdp, state_values(mdp, model.advantage + fitted, temperature)) - fitted).max())
-
-    for x, prices, shares in _offers(problem, near, unit, method, constant is None and farthest == math.inf):
-        change = problem.plain_span.theta_for(x)
-        if constant is not None:  # adding a constant makes the answer exactly feasible, and tight
-            change = change + mdp.horizon * violation(problem.features @ change) * constant
-        fitted = problem.features @ change
-        greedy = values_and_policy(mdp, model.advantage + fitted, 0.0)[1]
-        shares = shares * (model.advantage >= floor) + 1e-300 * greedy
-        policy = shares / reduce_actions(mdp, np.add, shares)[mdp.pair_states]
-        gap = upper_gap(problem, model, fitted, prices * (mdp.rewards >= floor), policy)
-        yield _Candidate(change, gap, max(gap, mdp.horizon * violation(fitted)))
+def _origin(problem: Problem, basis: Basis) -> Array:
+    """0, or the values of an offset in the rewards whose rounding would hide their differences."""
+    mdp = problem.mdp
+    level = mdp.horizon * float(np.median(best_rewards(mdp)))
+    if basis.constant is None or not is_coarse(mdp, problem.temperature, mdp.horizon * EPS * abs(level)):
+        return np.zeros(problem.n_features)
+    return level * basis.constant
 
 
-def _best(candidates: Iterator[_Candidate], allowed: float, may_be_infeasible: bool) -> _Candidate:
-    """The first answer whose error is allowed, or else the one with the least."""
-    found = []
-    for candidate in candidates:
-        if candidate.error <= allowed:
-            return candidate
-        found.append(candidate)
-    if not found:
-        advice = "; without a constant among the features it may be infeasible, which method 'cvxpy' can tell"
-        raise NumericalError("the approximate program could not be solved" + advice * may_be_infeasible)
-    return min(found, key=lambda candidate: candidate.error)
+def _made_feasible(planes: CuttingPlanes, theta: Array) -> Answer:
+    """Adding h times the violation to the fit meets every constraint, if the features span the constants."""
+    program, constant = planes.program, planes.basis.constant
+    at = program.at(theta)
+    violation = max(float((at.excess - program.rounding(theta, at.policy)).max()), 0.0)
+    if constant is None or not violation:
+        return Answer(theta, at, violation)
+    theta = theta + program.mdp.horizon * violation * constant
+    at = program.at(theta)
+    return Answer(theta, at, max(float((at.excess - program.rounding(theta, at.policy)).max()), 0.0))
 
 
-def approximate_program(problem: Problem, method: str = "auto") -> UpperFit:
-    """Solve the approximate linear program: minimise w.Q over the problem's class subject to Q >= F Q.
+def _proved(planes: CuttingPlanes, theta: Array, lower: float) -> Answer | None:
+    """Another method's theta, if the lower bound shows that it is optimal."""
+    program, answer = planes.program, _made_feasible(planes, theta)
+    error = max(float(program.weights @ answer.at.fit) - lower, program.mdp.horizon * answer.violation)
+    return answer if error <= planes.allowed(answer.at) else None
 
-    F is hard or soft, and p plays no part. If the features span the constants, the answer lies above Q*.
+
+def _solved(program: Program, basis: Basis, method: str) -> tuple[Answer, float]:
+    """An answer, and a lower bound on the objective. Cuts finish whatever another method leaves unproved."""
+    planes, start = CuttingPlanes(program, basis), np.zeros(program.features.shape[1])
+    if method == "newton" and basis.constant is not None:
+        for start, lower in late_iterates(program, basis):
+            if answer := _proved(planes, start, lower):
+                return answer, lower
+    elif method == "cvxpy":
+        from lpmdp.solvers.programs.whole import solve_whole
+
+        start = solve_whole(program, basis)
+    answer = planes.run(start)
+    lower = planes.relaxation.lower_bound()
+    first = _proved(planes, start, lower) if method == "cvxpy" else None
+    return first or (_made_feasible(planes, answer.theta) if answer.violation else answer), lower
+
+
+def approximate_program(
+    problem: Problem, method: str = "auto", *, relevance: ArrayLike | None = None
+) -> UpperFit:
+    """Solve the approximate linear program, whose answer lies above the optimal values.
+
+    For a problem from `Problem.on_states`, it minimises the weighted sum of V = state_features @ theta,
+    subject to V >= T V. For any other, it minimises that of Q, subject to Q >= F Q. The maximum over actions
+    is hard or soft, and p plays no part.
 
     Parameters
     ----------
     problem : Problem
-        The model, the features, the temperature and the norm.
+        The model, the features, the temperature and the weights.
     method : str, default "auto"
-        "cvxpy" solves a conic program, and "newton" is an interior-point method that is far faster on all
-        but small problems. Both answers get the same proof. "auto" takes CVXPY up to 5,000 transitions and
-        entries of the features together. If one method fails, the other runs.
+        "highs" adds the most violated constraints to a small linear program, until there are none. "newton"
+        is an interior-point method, and "cvxpy" solves the whole program. "highs" finishes whatever those two
+        leave unproved. "auto" takes CVXPY up to 5,000 transitions and entries of the features together. On a
+        larger problem it takes "highs" up to 48 features, and "newton" for more.
+    relevance : array_like, optional
+        The state-relevance weights: one for each state, of which some may be 0. They are scaled to sum to 1.
+        None takes the problem's weights, in which a state weighs as much as its pairs together.
 
     Returns
     -------
@@ -143,54 +151,66 @@ def approximate_program(problem: Problem, method: str = "auto") -> UpperFit:
     Raises
     ------
     InfeasibleError
-        If no theta is feasible, which can happen only without a constant in the span.
+        If no theta is feasible, which can happen only without a constant in the span. The program is never
+        unbounded, since every feasible fit lies above the optimal values.
     NumericalError
-        If the solver's answer is not feasible and optimal to 1e-6 of the values, whatever its status.
+        If the answer is not feasible and optimal to 1e-6 of its objective, whatever the solver's status.
 
     Warns
     -----
     ConvergenceWarning
         If the features are nearly dependent, so that a lower objective may be feasible.
+
+    References
+    ----------
+    D. P. de Farias and B. Van Roy, The linear programming approach to approximate dynamic programming,
+    Operations Research 51 (2003).
+
+    Examples
+    --------
+    >>> from lpmdp import examples
+    >>> jobs = np.arange(1000)
+    >>> problem = Problem.on_states(examples.controlled_queue(1000), np.vander(jobs, 4), temperature=0)
+    >>> round(approximate_program(problem, relevance=0.9**jobs).objective, 2)
+    -352.28
     """
-    require("problem", problem, Problem)
-    problem.refuse_constraints("the approximate linear program")
-    mdp, temperature = problem.mdp, problem.temperature
-    as_choice("method", method, PROJECTION_METHODS)
-    ones = SpanProjector(problem.plain_span, 2, "newton").fit(np.ones(mdp.n_pairs))
-    constant = ones.theta if sup(ones.fitted - 1) <= 1e-9 else None
-    level = float(np.median(mdp.rewards)) + temperature * math.log(mdp.action_counts.max())
-    theta = Twofold.of(np.zeros(problem.n_features) if constant is None else level * mdp.horizon * constant)
-    model = local_model(mdp, problem.precise_q(theta))
-    resolution = reward_resolution(mdp, temperature) or 1.0
-    scale = unit = sup(model.mdp.rewards) + temperature * mdp.has_choices or resolution
-    farthest, retries = math.inf, 0
-    # A solver is accurate relative to the largest rewards. Where the differences that matter are far
-    # smaller, or its answer is rejected, the program is solved again near that answer, in a smaller unit.
-    while True:
-        allowed = _ACCURACY * (mdp.horizon * scale + float(problem.weights @ np.abs(model.mdp.rewards)))
-        candidates = _candidates(problem, model, unit, farthest, constant, method)
-        candidate = _best(candidates, allowed, constant is None)
-        theta, farthest = (theta + candidate.change).taken_as_exact(), _FARTHEST
-        model = local_model(mdp, problem.precise_q(theta))
-        finest = max(sup(best_rewards(model.mdp)), resolution, temperature)
-        if finest < scale / 100 and candidate.error > _ACCURACY * finest:
-            scale = unit = max(1e-4 * scale, finest)
-        elif candidate.error <= allowed + _ACCURACY * sup(problem.features @ candidate.change):
-            break
-        elif (retries := retries + 1) <= 3:
-            unit = max(unit / 30, temperature)
-        else:
-            reached = f"its best answer is feasible and optimal to {candidate.error:.2g} only"
-            raise NumericalError(f"the approximate program could not be solved: {reached}")
-    q = problem.precise_q(theta.high)
-    violation = max(float(precise_residual(mdp, q, temperature).high.max()), 0.0)
-    # The program saw the features through a basis, which is only as good as they are conditioned.
-    gap = candidate.gap + EPS * problem.plain_span.condition * mdp.horizon * sup(
-        problem.features @ candidate.change
-    )
-    if not problem.plain_span.is_complete:
+    require("problem", problem, Problem).refuse_constraints("the approximate linear program")
+    mdp, weights, method = problem.mdp, _weights(problem, relevance), as_choice("method", method, _METHODS)
+    on_states = problem.state_features is not None
+    features = problem.state_features if on_states else problem.features
+    if method == "auto":
+        method = "newton" if problem.n_features > _FEW_FEATURES else "highs"
+        method = "cvxpy" if mdp.successors.nnz + features.size <= _CVXPY_ENTRIES else method
+    basis = Basis(features, weights)
+    program = (OnStates if on_states else OnPairs)(problem, weights, _origin(problem, basis))
+    try:
+        (change, at, violation), lower = _solved(program, basis, method)
+    except InfeasibleError as cause:
+        if basis.constant is not None:
+            raise NumericalError(
+                "the approximate program could not be solved, though it is feasible"
+            ) from cause
+        advice = "add a constant column to the features"
+        raise InfeasibleError(f"the approximate linear program is infeasible; {advice}") from None
+
+    objective = float(weights @ at.fit)
+    allowed = ACCURACY * objective_size(program, at)
+    rounding = noise(program, change)
+    gap = max(objective - lower, 0.0) + rounding
+    error = max(abs(objective - lower), mdp.horizon * violation)
+    if not basis.span.is_complete or rounding > allowed:
         gap = math.inf
-        warnings.warn(
-            f"a lower objective may be feasible: {NEARLY_DEPENDENT}", ConvergenceWarning, stacklevel=2
-        )
-    return UpperFit(theta.high, float(problem.weights @ q.high), violation, gap, constant is not None, q.high)
+        reason = _CANCELLING if basis.span.is_complete else NEARLY_DEPENDENT
+        message = f"a lower objective may be feasible: {reason}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    elif not error <= allowed:
+        reached = f"its best answer is feasible and optimal to {error:.2g} only"
+        raise NumericalError(f"the approximate program could not be solved: {reached}")
+
+    theta = program.origin + change
+    if program.origin.any():  # theta has been rounded
+        at = (OnStates if on_states else OnPairs)(problem, weights, theta).at(0 * theta)
+    q = problem.q(theta)
+    v = features @ theta if on_states else state_values(mdp, q, problem.temperature)
+    figures = program.level + objective, max(float(at.excess.max()), 0.0), gap
+    return UpperFit(theta, *figures, basis.constant is not None, q, v, weights)

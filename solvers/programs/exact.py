@@ -46,10 +46,10 @@ def _solved_on(mdp: MDP, temperature: float, pairs: Indices | None) -> Array:
     check_program_size(part, 0, "the exact program")
     values = cp.Variable(mdp.n_states)
     q = part.rewards + mdp.discount * (part.kernel @ values)
+    # Where there is no choice, every constraint is tight at the optimum.
+    constraints = above_state_values(part, values, q, temperature) if part.has_choices else [values == q]
     solve_program(
-        cp.Problem(
-            cp.Minimize(cp.sum(values) / mdp.n_states), above_state_values(part, values, q, temperature)
-        ),
+        cp.Problem(cp.Minimize(cp.sum(values) / mdp.n_states), constraints),
         lambda: sup(state_values(mdp, backup(mdp, values.value), temperature) - values.value) <= _ACCURACY,
     )
     return np.asarray(values.value)

@@ -89,7 +89,7 @@ class BellmanResidual:
         smooth = floor <= self.temperature or self.mdp.n_pairs == self.mdp.n_states
         return self if smooth else replace(self, temperature=floor)
 
-    def _through_values(self, point: Point, rows: Rows, slope: Array) -> tuple[Array, Array]:
+    def through_values(self, point: Point, rows: Rows, slope: Array) -> tuple[Array, Array]:
         """The slope with respect to Q: the part that comes through V_Q, and minus the direct part."""
         direct = spread_out(slope * self.scale[rows], rows, self.mdp.n_pairs)
         by_state = self.mdp.discount * (self._backwards @ direct)
@@ -97,7 +97,7 @@ class BellmanResidual:
 
     def pull_back(self, point: Point, rows: Rows, slope: Array) -> Array:
         """Lemma 14: Jac' slope, with Jac = (discount * P Pi - I) Phi."""
-        through_values, direct = self._through_values(point, rows, slope)
+        through_values, direct = self.through_values(point, rows, slope)
         return np.asarray((through_values - direct) @ self.basis)
 
     def push_forward(self, point: Point, step: Array) -> Array:
@@ -139,7 +139,7 @@ class BellmanResidual:
             for part in row_chunks(means, len(bend), multiple=4)
         )
         if bending is not Bending.NONE and self.temperature > 0 and self.mdp.has_choices:
-            weights = self._through_values(point, rows, slope)[0]
+            weights = self.through_values(point, rows, slope)[0]
             # The sparse solvers need a positive definite matrix.
             if bending is Bending.CONVEX or (is_sparse(hessian) and len(point.x) > LARGEST_DENSE_HESSIAN):
                 weights = np.maximum(weights, 0.0)

@@ -20,7 +20,7 @@ ModelArgument = Annotated[
     Argument(
         help="A model file, gym:ID, or an example: six-state, garnet:STATES,ACTIONS,BRANCHING, "
         "grid:SIZE, chain:STATES, river-swim:STATES, forest:STATES, controlled-queue:STATES, "
-        "two-queues:SIZE, inventory:STATES,ACTIONS, mountain-car:SIZE, "
+        "two-queues:SIZE, queueing-network:SIZE, inventory:STATES,ACTIONS, mountain-car:SIZE, "
         "nearly-tight, baird, tsitsiklis-van-roy."
     ),
 ]

@@ -22,6 +22,8 @@ def _conflict(last: StudyRun, new: Study, files: dict[str, str], plan: Plan) -> 
         return {"seed": study.seed, **fixed}
 
     before, after = settings(old) | old_files, settings(new) | files
+    if old.problem and old.problem.program and new.problem:
+        before["program"], after["program"] = old.problem.program, new.problem.program
     if old.learning and new.learning:
         before["delta"], after["delta"] = old.learning.delta, new.learning.delta
     if lost_function := old.functions.keys() - new.functions.keys():

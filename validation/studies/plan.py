@@ -152,14 +152,21 @@ def _problem_jobs(study: Study, base: Job, problem: ProblemSection) -> Iterator[
         yield from (job._replace(kind=kind) for kind in also if kind in _WITHOUT_P)
 
 
+def _features_of(study: Study, source: Source) -> list[tuple[str | None, bool]]:
+    """Each spec of features that a model gets, and whether it is with lookahead."""
+    if not study.features:
+        return [(None, False)]
+    family = source.model.partition(":")[0]
+    tables = [one for one in study.features if family not in (one.skip or ())]
+    if not tables:
+        raise InputError(f"features.skip leaves {family} with no features")
+    return [(spec, flag) for one in tables for spec in _feature_specs(one) for flag in one.lookahead]
+
+
 def _first_instance(study: Study) -> Iterator[Job]:
-    features: list[tuple[str | None, bool]] = [
-        (spec, flag) for one in study.features or [] for spec in _feature_specs(one) for flag in one.lookahead
-    ] or [(None, False)]
-    for section in study.mdp:
-        for source, discount, (spec, lookahead) in itertools.product(
-            _sources(study, section), _axis(section.discount), features
-        ):
+    for section, source in ((one, source) for one in study.mdp for source in _sources(study, one)):
+        features = _features_of(study, source)
+        for discount, (spec, lookahead) in itertools.product(_axis(section.discount), features):
             base = Job("certificate", source, 0, discount, spec, lookahead=lookahead)
             if study.problem or not study.learning:
                 yield from _problem_jobs(study, base, study.problem or ProblemSection())

@@ -60,7 +60,8 @@ def _programs_row(builder: JobBuilder, job: Job) -> Row:
     from lpmdp.validation.comparison import measure_program
     from lpmdp.validation.program_checks import check_exact_program
 
-    result, check = measure_program(truth := builder.truth(job))
+    truth = builder.truth(job)
+    result, check = measure_program(truth, on_pairs=job.lookahead and builder.settings.program == "pairs")
     checks = [check_exact_program(truth.optimum), *([check] if check else [])]
     return {"status": result.status} | result.figures() | _verdicts(checks)
 

@@ -73,6 +73,15 @@ def _with_known_randomness(study: Study, last: Study) -> Study:
     return study.model_copy(update={"functions": records})
 
 
+def _with_known_program(study: Study, last: StudyRun | None) -> Study:
+    """A folder keeps the approximate linear program that its rows solved."""
+    problem = study.problem
+    if not problem or problem.program or "programs" not in (problem.also or ()):
+        return study
+    known = last and last.study.problem and last.study.problem.program
+    return study.model_copy(update={"problem": problem.model_copy(update={"program": known or "states"})})
+
+
 def run_jobs(
     source: str | Path | Mapping[str, Any] | Study,
     out: str | Path,
@@ -88,6 +97,7 @@ def run_jobs(
         study = study.model_copy(update={"time_limit": as_positive("time_limit", time_limit)})
     study = inputs.with_files(study, out, last.files if (last := _last_run(out)) else {})
     study = _with_known_randomness(study, last.study) if last else study
+    study = _with_known_program(study, last)
     plan, sources = Plan(study), loaded_sources(study.functions, functions)
     check_report_files(out, study, {job.kind for job in plan.cells})
     with study_pool(study, workers) as pool:

@@ -124,13 +124,14 @@ class ModelSection(_StudyTable):
 
 
 class FeatureSection(_StudyTable):
-    """`count` is the kind's one number: columns, groups, degree, centres or order."""
+    """`count` is the kind's one number: columns, groups, degree, centres or order. `skip` names families."""
 
     kind: Axis[Annotated[str, _own_or_one_of(*catalog.FEATURES)]] | None = None
     count: Axis[Whole] | None = None
     constant: Axis[bool] = [False]
     file: Axis[Text] | None = None
     lookahead: Axis[bool] = [False]
+    skip: Axis[Annotated[str, _own_or_one_of(*catalog.MODELS)]] | None = None
 
 
 class ProblemSection(_StudyTable):
@@ -141,6 +142,7 @@ class ProblemSection(_StudyTable):
     p: Axis[Exponent] = ["auto"]
     solver: Axis[Annotated[str, _own_or_one_of(*MINIMIZERS)]] = ["newton"]
     also: Axis[Annotated[Name, _one_of("pvi", "programs", "lspi", "paper")]] | None = None
+    program: Annotated[Name, _one_of("states", "pairs")] | None = None  # what its constraints are on
     projection: Annotated[Name, _one_of(*PROJECTION_METHODS)] = "auto"
     starts: Count | None = None
     max_iterations: Count | None = None
@@ -264,7 +266,10 @@ def _validated(given: dict[str, Any], name: object) -> Study:
 
 def stored_study(text: str, files: Mapping[str, str]) -> Study:
     """A study as `study_json` wrote it. It has the records of its functions, but not their code."""
-    return _validated({**json.loads(text), "paths": {name: name for name in files}}, "the study")
+    stored = json.loads(text)
+    if "programs" in stored.get("problem", {}).get("also", ()):
+        stored["problem"].setdefault("program", "pairs")  # the only one before version 3
+    return _validated({**stored, "paths": {name: name for name in files}}, "the study")
 
 
 def read_study(source: str | Path | Mapping[str, Any] | Study, functions: Functions = ()) -> Study:

@@ -6,7 +6,7 @@ import pytest
 
 from lpmdp import InputError, NumericalError, Problem, bellman, examples, features, weighted_norm
 from lpmdp import solvers as s
-from lpmdp.solvers.conic import checked, solver
+from lpmdp.solvers.conic import solver
 
 RAGGED = examples.inventory(9, 4, 2.0, 0.8)
 RNG = np.random.default_rng(0)
@@ -64,13 +64,13 @@ def test_programs_that_have_no_answer():
     ("move", "words"), [(0.01, "constraint 1 was violated"), (-0.01, "the objective was")]
 )
 def test_the_solvers_word_is_not_taken(monkeypatch, move, words):
-    def careless(program):
-        for status in solver.attempts(program):
-            x.value = x.value + move
-            yield status
+    def careless(program, solve):
+        status = status_after(program, solve)
+        x.value = x.value + move
+        return status
 
-    x = cp.Variable()
-    monkeypatch.setattr(checked, "attempts", careless)
+    x, status_after = cp.Variable(), solver.status_after
+    monkeypatch.setattr(solver, "status_after", careless)
     with pytest.raises(NumericalError, match=words):
         s.solve_program(cp.Problem(cp.Minimize(cp.abs(x - 3)), [x <= 1]))
 
@@ -91,3 +91,22 @@ def test_an_expression_where_numbers_belong_names_the_pieces():
 def test_the_exact_program_at_a_temperature_far_below_the_rewards():
     mdp = examples.inventory(61, 31)
     assert s.exact_program(mdp, 0.01).v == pytest.approx(s.solve(mdp, 0.01).v, abs=1e-5)
+
+
+@pytest.mark.parametrize("size", [1e-9, 1, 1e9, 1e14])
+@pytest.mark.parametrize("p", [1, 2, math.inf])
+def test_a_value_is_right_at_any_size_of_the_data(p, size):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        matrix, target = np.c_[np.ones(40), rng.normal(size=(40, 4))], rng.normal(size=40)
+        error = s.weighted_norm_expression(matrix @ cp.Variable(5) - size * target, p)
+        expected = size * s.project(target, matrix, p, method="newton").distance
+        assert s.solve_program(cp.Problem(cp.Minimize(error))) == pytest.approx(expected, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("size", [1e-6, 1e9])
+def test_a_quadratic_and_its_multiplier_are_scaled_back(size):
+    x = cp.Variable(2)
+    program = cp.Problem(cp.Minimize(cp.sum_squares(x)), [floor := cp.sum(x) >= 2 * size])
+    assert s.solve_program(program) == pytest.approx(2 * size**2, rel=1e-6, abs=0)
+    assert [*x.value, floor.dual_value] == pytest.approx([size, size, 2 * size], rel=1e-4, abs=0)

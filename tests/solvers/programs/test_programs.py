@@ -2,25 +2,20 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import sparse
-from scipy.optimize import linprog
 
-from lpmdp import MDP, NumericalError, Problem, examples, features, weighted_norm
-from lpmdp._numerics.matrices import dense
+from lpmdp import MDP, NumericalError, Problem, examples, weighted_norm
 from lpmdp.bellman import bellman_operator
 from lpmdp.solvers import (
-    InfeasibleError,
-    approximate_program,
     exact_program,
     find_expansion,
     lipschitz_constant,
     project,
     solve,
 )
-from lpmdp.solvers.conic import solver
-from lpmdp.solvers.programs import exact, upper_solvers
+from lpmdp.solvers.conic import checked
+from lpmdp.solvers.programs import exact
 from tests.random_problems import random_problem, with_constant
 
 
@@ -34,71 +29,6 @@ def test_exact_programs_agree_with_solve(seed, hard):
     assert program.error_bound <= 1e-5 * np.abs(truth.q).max()
 
 
-@pytest.mark.parametrize("temperature", [0, 1])
-def test_approximate_program_lies_above_q_star(temperature):
-    problem = with_constant(24).replace(temperature=temperature)
-    fit = approximate_program(problem)
-    assert fit.spans_constants
-    assert fit.violation < 1e-12
-    assert (fit.q >= solve(problem.mdp, temperature).q).all()
-
-
-def test_approximate_program_agrees_with_highs():
-    problem = with_constant(24).replace(temperature=0)
-    mdp, matrix = problem.mdp, problem.features
-    ahead = [
-        0.95 * mdp.transitions @ matrix[action::2] - matrix for action in (0, 1)
-    ]  # moves are deterministic
-    best = linprog(matrix.mean(axis=0), np.vstack(ahead), -np.tile(mdp.rewards, 2), bounds=(None, None)).fun
-    fit = approximate_program(problem)
-    assert fit.objective - fit.gap <= best <= fit.objective + 1e-12 and fit.gap < 1e-7
-
-
-@pytest.mark.parametrize(
-    "program",
-    [lambda problem: approximate_program(problem, "cvxpy"), lambda problem: exact_program(problem.mdp, 1)],
-)
-def test_a_solver_that_stops_early_is_not_believed(monkeypatch, program):
-    run = solver.run
-    monkeypatch.setattr(solver, "run", lambda stated, **_: run(stated, max_iter=2))
-    with pytest.raises(NumericalError, match=r"could not (be )?solve"):
-        program(with_constant(24))
-
-
-@given(st.integers(0, 999), st.sampled_from([0, 0.01, 1]))
-@example(196, 0.01)  # on these the first two paths stick
-@example(597, 0.01)
-@example(974, 1)
-def test_both_methods_of_the_approximate_program_agree(seed, temperature):
-    given = random_problem(seed)
-    problem = given.replace(
-        features=np.c_[np.ones(given.mdp.n_pairs), dense(given.features)], temperature=temperature
-    )
-    fast, conic = (approximate_program(problem, method) for method in ("newton", "cvxpy"))
-    rounding = 4 * np.spacing(np.abs(fast.q).max())
-    assert abs(fast.objective - conic.objective) <= fast.gap + conic.gap + rounding + 1e-9
-
-
-def test_the_approximate_program_on_many_tiles_against_highs():
-    car = examples.mountain_car(14)
-    matrix, own = features.tiles(car, 3), sparse.eye_array(car.n_states, format="csr")[car.pair_states]
-    rows = sparse.block_array([[-matrix, car.discount * car.successors], [matrix, -own]])
-    cost, limits = np.r_[matrix.mean(axis=0), np.zeros(car.n_states)], np.r_[-car.rewards, 0 * car.rewards]
-    expected = linprog(cost, rows, limits, bounds=(None, None)).fun
-    hard, soft = (approximate_program(Problem(car, matrix, t), "newton") for t in (0, 0.01))
-    assert hard.objective == pytest.approx(expected, abs=1e-5)
-    assert expected < soft.objective < expected + 0.01 * math.log(3) * car.horizon
-
-
-def test_an_interior_point_that_stops_early_is_not_believed(monkeypatch):
-    monkeypatch.setattr(upper_solvers, "_GAP", 0.1)
-    problem = Problem(mdp := examples.garnet(300), features.gaussian(mdp, 5, constant=True))
-    monkeypatch.setattr(upper_solvers, "_MOST_OFFERS", 1)
-    with pytest.raises(NumericalError, match="could not be solved"):
-        approximate_program(problem, "newton")
-    assert approximate_program(problem).objective == approximate_program(problem, "cvxpy").objective
-
-
 @pytest.mark.parametrize("temperature", [0, 0.1])
 def test_the_exact_program_is_not_misled_by_a_wrong_choice_of_pairs(temperature, monkeypatch):
     mdp = examples.inventory(40, 10)
@@ -109,9 +39,10 @@ def test_the_exact_program_is_not_misled_by_a_wrong_choice_of_pairs(temperature,
     assert np.abs(found.v - expected).max() <= found.error_bound < 0.1
 
 
-def test_approximate_program_may_be_infeasible():
-    with pytest.raises(InfeasibleError, match="add a constant"):
-        approximate_program(examples.showcase())
+def test_a_solver_that_stops_early_is_not_believed(monkeypatch):
+    monkeypatch.setattr(checked, "_SETTINGS", [{"max_iter": 2}])
+    with pytest.raises(NumericalError, match="could not solve"):
+        exact_program(with_constant(24).mdp, 1)
 
 
 def test_exact_threshold_of_the_six_state_mdp():
@@ -156,12 +87,3 @@ def test_expansion_of_the_projection(p, factor):
     assert weighted_norm(project(found.q, [2, 1], p).fitted, p) == pytest.approx(
         found.factor * weighted_norm(found.q, p)
     )
-
-
-def test_an_exact_fit_under_weights_of_every_size():
-    for seed in range(20):
-        rng, mdp = np.random.default_rng(seed), examples.garnet(5, 3, 2, discount=0.5, seed=seed)
-        weights = 10 ** rng.uniform(-12, 0, 15)
-        problem = Problem(mdp, np.eye(15) + 1, temperature=1e-8, p=2, weights=weights / weights.sum())
-        best = problem.weights @ solve(mdp, 1e-8).q.ravel()
-        assert approximate_program(problem).objective == pytest.approx(best, abs=1e-6)

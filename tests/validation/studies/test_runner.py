@@ -12,12 +12,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from lpmdp import examples
+from lpmdp import InputError, Problem, examples, features
+from lpmdp.solvers import approximate_program, solve
 from lpmdp.validation import read_results, replay, run_study, verify
 from lpmdp.validation.certificates import truth
 from lpmdp.validation.studies.plan import Plan
 from lpmdp.validation.studies.runner import run_jobs
-from lpmdp.validation.studies.store import open_store
+from lpmdp.validation.studies.store import DATABASE, open_store
 from lpmdp.validation.studies.study_file import read_study
 from lpmdp.validation.studies.work import Request, StudyWork, compute
 from tests.stored_files import STORED
@@ -275,3 +276,37 @@ def test_shipped_studies(tmp_path):
     rows = read_results(tmp_path)
     assert method_sections.error_slope(rows) == pytest.approx(-0.5, abs=0.05)
     assert {check.verdict for check in method_sections.coverage(rows)} == {"holds"}
+
+
+def test_a_table_of_features_can_skip_a_family():
+    tables = [{"kind": "polynomial", "count": 1}, {"kind": "tiles", "count": 2, "skip": "chain"}]
+    study = {"mdp": {"family": ["chain", "forest"], "states": 4}, "features": tables}
+    cells = [(job.source.model.partition(":")[0], job.features) for job in Plan(read_study(study)).cells]
+    assert cells == [("chain", "polynomial:1"), ("forest", "polynomial:1"), ("forest", "tiles:2")]
+    with pytest.raises(InputError, match="leaves chain with no features"):
+        Plan(read_study(study | {"features": tables[1]}))
+
+
+def test_a_folder_keeps_the_program_that_its_rows_solved(tmp_path):
+    mdp = examples.controlled_queue(20)
+    on_states = Problem.on_states(mdp, features.polynomial(mdp, 2, on_states=True), 0, 2)
+    on_pairs = Problem(mdp, on_states.features, 0, 2, offset=mdp.rewards)
+    errors = [one.norm(approximate_program(one).q - solve(mdp).q) for one in (on_states, on_pairs)]
+    assert errors[0] != pytest.approx(errors[1], rel=1e-3)
+
+    def run(folder, **settings):
+        study = {
+            "mdp": {"family": "controlled-queue", "states": 20},
+            "features": {"kind": "polynomial", "count": 2, "lookahead": True},
+            "problem": {"temperature": 0, "p": 2, "also": "programs"} | settings,
+        }
+        run_study(study, tmp_path / folder, workers=1)
+        return read_results(tmp_path / folder, "programs")["error"][0]
+
+    assert [run("new"), run("old", program="pairs")] == pytest.approx(errors, rel=1e-5)
+    with closing(sqlite3.connect(tmp_path / "old" / DATABASE)) as database, database:  # as version 2 has it
+        database.execute("UPDATE runs SET study = json_remove(study, '$.problem.program')")
+    assert run("old", temperature=[0, 1]) == pytest.approx(errors[1], rel=1e-5)
+    assert verify(tmp_path / "old", workers=1).outcome == "proved"
+    with pytest.raises(InputError, match="program has changed"):
+        run("old", temperature=[0, 1], program="states")
