@@ -11,8 +11,9 @@ demo: .venv-demo/ready
 	@echo
 	.venv-demo/bin/lpmdp batch quick --out runs/quick
 
+# The tests start hundreds of processes, and each would otherwise compile the source again.
 test: .venv/ready
-	.venv/bin/pytest -n auto
+	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -n auto --dist worksteal
 
 sweep: .venv/ready
 	LPMDP_SWEEP=1000 .venv/bin/pytest -n auto tests/validation/certificates/test_sweep.py tests/solvers/programs/test_approximate.py

@@ -18,6 +18,17 @@ class Result(NamedTuple):
     err: str
 
 
+@pytest.fixture(autouse=True)
+def forget_users_modules(tmp_path_factory):
+    """Many tests write a file of the same name, and none may see another's."""
+    path, known = list(sys.path), set(sys.modules)
+    yield
+    sys.path[:], folder = path, str(tmp_path_factory.getbasetemp())
+    for name in sys.modules.keys() - known:
+        if str(getattr(sys.modules[name], "__file__", "")).startswith(folder):
+            del sys.modules[name]
+
+
 @pytest.fixture
 def lpmdp(capsys, tmp_path, monkeypatch):
     """Run a command line in this process, in an empty folder."""

@@ -20,7 +20,7 @@ from lpmdp.problem import Problem
 from lpmdp.solvers.conic.solver import InfeasibleError
 from lpmdp.solvers.programs.basis import Basis
 from lpmdp.solvers.programs.central import late_iterates
-from lpmdp.solvers.programs.cutting import ACCURACY, Answer, CuttingPlanes, noise, objective_size
+from lpmdp.solvers.programs.cutting import ACCURACY, Attempt, CuttingPlanes, noise, objective_size
 from lpmdp.solvers.programs.statements import OnPairs, OnStates, Program
 from lpmdp.typing import Array
 
@@ -85,26 +85,26 @@ def _origin(problem: Problem, basis: Basis) -> Array:
     return level * basis.constant
 
 
-def _made_feasible(planes: CuttingPlanes, theta: Array) -> Answer:
+def _made_feasible(planes: CuttingPlanes, theta: Array) -> Attempt:
     """Adding h times the violation to the fit meets every constraint, if the features span the constants."""
     program, constant = planes.program, planes.basis.constant
     at = program.at(theta)
     violation = max(float((at.excess - program.rounding(theta, at.policy)).max()), 0.0)
     if constant is None or not violation:
-        return Answer(theta, at, violation)
+        return Attempt(theta, at, violation)
     theta = theta + program.mdp.horizon * violation * constant
     at = program.at(theta)
-    return Answer(theta, at, max(float((at.excess - program.rounding(theta, at.policy)).max()), 0.0))
+    return Attempt(theta, at, max(float((at.excess - program.rounding(theta, at.policy)).max()), 0.0))
 
 
-def _proved(planes: CuttingPlanes, theta: Array, lower: float) -> Answer | None:
+def _proved(planes: CuttingPlanes, theta: Array, lower: float) -> Attempt | None:
     """Another method's theta, if the lower bound shows that it is optimal."""
     program, answer = planes.program, _made_feasible(planes, theta)
     error = max(float(program.weights @ answer.at.fit) - lower, program.mdp.horizon * answer.violation)
     return answer if error <= planes.allowed(answer.at) else None
 
 
-def _solved(program: Program, basis: Basis, method: str) -> tuple[Answer, float]:
+def _solved(program: Program, basis: Basis, method: str) -> tuple[Attempt, float]:
     """An answer, and a lower bound on the objective. Cuts finish whatever another method leaves unproved."""
     planes, start = CuttingPlanes(program, basis), np.zeros(program.features.shape[1])
     if method == "newton" and basis.constant is not None:

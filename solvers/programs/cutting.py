@@ -11,8 +11,8 @@ from lpmdp._bellman.scales import best_rewards
 from lpmdp._numerics.matrices import EPS, dense, product_sizes, sup
 from lpmdp._progress import PROGRAMS, report
 from lpmdp.solvers.programs.basis import Basis
-from lpmdp.solvers.programs.relaxation import Relaxation
-from lpmdp.solvers.programs.statements import Evaluation, Program
+from lpmdp.solvers.programs.relaxation import CutProgram
+from lpmdp.solvers.programs.statements import Excesses, Program
 from lpmdp.typing import Array, Indices
 
 ACCURACY, _AIM = 1e-6, 1e-7  # of the objective, for the gap and for what the violation is worth
@@ -20,15 +20,15 @@ _MOST_ROUNDS = 1000
 _HEAVY = 1e-4  # of the largest weight
 
 
-class Answer(NamedTuple):
+class Attempt(NamedTuple):
     """A theta, its evaluation, and the most by which a constraint is violated beyond its rounding."""
 
     theta: Array
-    at: Evaluation
+    at: Excesses
     violation: float
 
 
-def objective_size(program: Program, at: Evaluation) -> float:
+def objective_size(program: Program, at: Excesses) -> float:
     """The objective. Where that is near 0, a thousandth of its terms and of the rewards' differences."""
     terms = float(program.weights @ np.abs(at.fit)) + program.resolution
     return abs(program.level + float(program.weights @ at.fit)) + 1e-3 * terms
@@ -59,7 +59,7 @@ class CuttingPlanes:
         ).ravel()
         cost = (program.weights @ features) @ basis.lift
         box = 10 * mdp.horizon * (sup(best_rewards(mdp)) + program.temperature or program.resolution)
-        self.relaxation = Relaxation(cost, box, 1e12 * mdp.horizon * self.largest_reward)
+        self.relaxation = CutProgram(cost, box, 1e12 * mdp.horizon * self.largest_reward)
         self.count = len(cost) + 30
         self.heavy = np.flatnonzero(program.weights > _HEAVY * program.weights.max())
 
@@ -68,24 +68,24 @@ class CuttingPlanes:
         rows = _worst_of_each_run(excess, self.count)
         return np.union1d(rows, self.heavy[_worst_of_each_run(excess[self.heavy], self.count)])
 
-    def beyond_rounding(self, theta: Array, at: Evaluation) -> Array:
+    def beyond_rounding(self, theta: Array, at: Excesses) -> Array:
         """The excess less its rounding. That takes a pass over the features, which a large excess spares."""
         most_rounding = 64 * EPS * (self.largest_features @ np.abs(theta) + self.largest_reward)
         if at.excess.max() > 1e3 * most_rounding:
             return at.excess
         return at.excess - self.program.rounding(theta, at.policy)
 
-    def allowed(self, at: Evaluation) -> float:
+    def allowed(self, at: Excesses) -> float:
         """The error of the objective to aim for. It stays small beside the rewards, however large Q is."""
         program = self.program
         return _AIM * min(objective_size(program, at), 10 * program.mdp.horizon * program.resolution)
 
-    def add_cuts(self, rows: Indices, at: Evaluation) -> None:
+    def add_cuts(self, rows: Indices, at: Excesses) -> None:
         """Add these constraints under the policy of an evaluation."""
         slopes, values = self.program.cuts(rows, at.policy)
         self.relaxation.add(slopes @ self.basis.lift, values)
 
-    def run(self, start: Array) -> Answer:
+    def run(self, start: Array) -> Attempt:
         """The first answer that is feasible and optimal, or the last. The first cuts are made at `start`."""
         program, relaxation = self.program, self.relaxation
         at, last_gap = program.at(start), np.inf
@@ -108,4 +108,4 @@ class CuttingPlanes:
             if not (relaxation.widen() if relaxation.is_held_back else gap < last_gap / 2):
                 break
             last_gap = gap
-        return Answer(theta, at, violation)
+        return Attempt(theta, at, violation)

@@ -32,7 +32,7 @@ def reach(x: Array) -> Array:
     return np.asarray(10 * (np.abs(x) + np.sqrt(np.mean(x**2))))
 
 
-class Relaxation:
+class CutProgram:
     """Each cut is slopes @ x + value <= 0.
 
     A box keeps the program bounded while there are few cuts, and grows whenever it decides the answer.

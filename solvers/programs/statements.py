@@ -26,7 +26,7 @@ from lpmdp.typing import Array, Indices, Matrix
 _ROUNDINGS = 8 * EPS
 
 
-class Evaluation(NamedTuple):
+class Excesses(NamedTuple):
     """The fit of a theta, the excess of each constraint, and by pair the policy that attains the maximum."""
 
     fit: Array
@@ -46,7 +46,7 @@ class Program(ABC):
         self.resolution = reward_resolution(self.mdp, self.temperature) or 1.0
 
     @abstractmethod
-    def at(self, theta: Array) -> Evaluation:
+    def at(self, theta: Array) -> Excesses:
         """Every constraint at one theta."""
 
     @abstractmethod
@@ -77,10 +77,10 @@ class OnStates(Program):
             rewards = precise_backup(self.mdp, values) - values[self.mdp.pair_states]
             self.mdp, self.level = with_rewards(self.mdp, rewards.high), float(weights @ values.high)
 
-    def at(self, theta: Array) -> Evaluation:
+    def at(self, theta: Array) -> Excesses:
         fit = self.features @ theta
         values, policy = values_and_policy(self.mdp, backup(self.mdp, fit), self.temperature)
-        return Evaluation(fit, values - fit, policy)
+        return Excesses(fit, values - fit, policy)
 
     def excess_under(self, policy: Array, theta: Array) -> Array:
         fit = self.features @ theta
@@ -112,10 +112,10 @@ class OnPairs(Program):
             q = problem.precise_q(origin)
             (self.mdp, self.advantage), self.level = local_model(self.mdp, q), float(weights @ q.high)
 
-    def at(self, theta: Array) -> Evaluation:
+    def at(self, theta: Array) -> Excesses:
         fit = self.features @ theta
         values, policy = values_and_policy(self.mdp, self.advantage + fit, self.temperature)
-        return Evaluation(fit, backup(self.mdp, values) - fit, policy)
+        return Excesses(fit, backup(self.mdp, values) - fit, policy)
 
     def excess_under(self, policy: Array, theta: Array) -> Array:
         fit = self.features @ theta

@@ -90,16 +90,22 @@ class Agreement:
     @property
     def of_users_functions(self) -> list[str]:
         """The differences that only another model, other features or another solver of the user's explain."""
+        if self._weights_may_have_changed():
+            return []
         columns = _OF_THE_PROBLEM | {"failure", "q_error"} | (_OF_THETA if self.has_own_solver else set())
         return [text for name, text in self.differences.items() if name in columns]
+
+    def _weights_may_have_changed(self) -> bool:
+        """Some weights follow one optimal policy, and up to 0.2.0 rounding chose among its tied actions."""
+        follow_optimum = "optimal" in (self.job.weights or "")
+        return self.is_earlier and follow_optimum and bool(self.differences.keys() & _OF_THE_PROBLEM)
 
     def _method_may_have_changed(self) -> bool:
         """Whether a difference is one that an earlier lpmdp could honestly have stored."""
         stored, fresh, changed = self.stored, self.fresh, self.differences.keys()
         if not self.is_earlier or fresh["failure"]:
             return False
-        # Such weights follow one optimal policy, and up to 0.2.0 rounding chose among its tied actions.
-        if "optimal" in (self.job.weights or "") and changed & _OF_THE_PROBLEM:
+        if self._weights_may_have_changed():
             return True
         if changed & _OF_THE_PROBLEM or (self.has_own_solver and changed & _OF_THETA):
             return False

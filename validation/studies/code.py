@@ -26,6 +26,23 @@ def check_unchanged(stored: Mapping[str, str], sources: Sources) -> None:
             )
 
 
+def check_same_file(function: str, file: str | None, stored: Mapping[str, str], sources: Sources) -> None:
+    """Refuse a function that came from `file`, unless that is among the sources, under any name."""
+    known = {digest for name, digest in stored.items() if f"/{name}".endswith(f"/{file}")}
+    if known and sources and known.isdisjoint(hashes_of(sources).values()):
+        raise InputError(
+            f"the folder's rows for {function} come from {file}, of which it has a copy in {CODE}. Give that "
+            "file, or run the study in a new folder"
+        )
+
+
+def altered_copies(stored: Mapping[str, str], folder: Path) -> list[str]:
+    """The files of which the folder lacks the recorded version."""
+    copies = {name: path.read_bytes() for name in stored if (path := folder / CODE / name).is_file()}
+    found = hashes_of(copies)
+    return [name for name, digest in stored.items() if found.get(name) != digest]
+
+
 def write_sources(sources: Sources, folder: Path) -> None:
     """Write the files below a folder, from which they can then be imported."""
     for name, text in sources.items():

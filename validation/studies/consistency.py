@@ -65,6 +65,14 @@ def _verdict_rules(rows: pd.DataFrame, study: Study) -> Rules:
         is_real = rows["refined"] != "exact"
         is_false = is_real & (((left > right) & _apart(left, right)) | (share > 1 + _FIGURE_ACCURACY))
         yield f"{name} holds with a share above 1", (verdict == "holds") & is_false
+        is_met = pd.Series(True, rows.index)
+        for smaller, larger in ((_value(rows, side) for side in premise) for premise in claim.premises):
+            is_met &= is_real & (smaller < larger) & _apart(smaller, larger)
+        yield f"the premise of {name} is met", (verdict == "premise_unmet") & is_met
+        is_stated = (
+            verdict.isin(["holds", "violated"]) & is_real & (left > 0) & (right > 0) & (right < np.inf)
+        )
+        yield f"{name} has no share", is_stated & share.isna()
         yield f"the share of {name} does not fit the figures", is_real & _apart(share * right, left)
     is_violated = (verdicts == "violated").any(axis=1)
     yield "the column 'violated' does not fit the verdicts", rows["violated"].fillna(False) != is_violated
@@ -98,13 +106,15 @@ def _figure_rules(rows: pd.DataFrame, study: Study) -> Rules:
 
 def contradictions(rows: pd.DataFrame, study: Study) -> pd.Series:
     """By id, what is impossible about each certificate row that cannot be as it was computed."""
-    rows = rows[rows["failure"].isna()].set_index("id")
-    found = pd.Series(None, index=rows.index, dtype=object)
-    if rows.empty:
-        return found
+    rows = rows.set_index("id")
+    found, has_failed = pd.Series(None, index=rows.index, dtype=object), rows["failure"].notna()
+    found[has_failed & _figure(rows, "error").notna()] = "it failed, and yet has figures"
+    done = rows[~has_failed]
     with np.errstate(all="ignore"):
-        for reason, broken in (*_verdict_rules(rows, study), *_figure_rules(rows, study)):
-            found = found.mask(broken.to_numpy(bool) & found.isna(), reason)
+        for reason, broken in (
+            (*_verdict_rules(done, study), *_figure_rules(done, study)) if len(done) else ()
+        ):
+            found = found.fillna(pd.Series(reason, done.index[broken.to_numpy(bool)], dtype=object))
     return found.dropna()
 
 

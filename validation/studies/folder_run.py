@@ -8,7 +8,7 @@ from typing import Any
 
 from lpmdp.errors import InputError
 from lpmdp.validation.studies.agreement import Agreement
-from lpmdp.validation.studies.code import CODE, check_unchanged, hashes_of, write_sources
+from lpmdp.validation.studies.code import CODE, check_same_file, check_unchanged, hashes_of, write_sources
 from lpmdp.validation.studies.plan import Job, Plan
 from lpmdp.validation.studies.store import Store
 from lpmdp.validation.studies.study_file import Study
@@ -39,6 +39,8 @@ class FolderRun:
         self.sources: Sources = {}
         self.folder, self.recorded = store.path.parent, store.code()
         self._admit(sources)
+        for name, record in study.functions.items():
+            check_same_file(name, record.file, self.recorded, sources)
 
     def _admit(self, sources: Sources | None) -> None:
         if sources:
@@ -46,9 +48,8 @@ class FolderRun:
             self.sources |= sources
 
     def _ask(self, requests: Iterable[Request], time_limit: float) -> Iterator[tuple[Request, Any]]:
-        """What a worker answers. One that is lost shows nothing, and the rows will say why."""
         for some in self.pool.run(([request] for request in requests), time_limit):
-            yield from ((request, result) for request, result in some if not isinstance(result, Lost))
+            yield from some
 
     def check_stored_rows(self) -> None:
         """Refuse functions that do not give again what they gave, as after an edit of their data."""
@@ -57,14 +58,20 @@ class FolderRun:
             row.job: row for name in study.functions for row in self.store.rows_using(name, _ROWS_AGAIN)
         }
         requests = (Request(recompute, job, study.paths) for job in stored)
-        for request, (fresh, rounding, _) in self._ask(requests, study.time_limit):
-            self._admit(fresh.sources)
+        for request, result in self._ask(requests, 3 * study.time_limit):
             job = request.job
-            agreement = Agreement(stored[job], fresh.row, rounding, job.solver in study.functions)
-            if agreement.of_users_functions:
+            if isinstance(result, Lost):
+                changes = [result.reason]
+            else:
+                self._admit(result.finished.sources)
+                own_solver = job.solver in study.functions
+                changes = Agreement(
+                    stored[job], result.finished.row, result.rounding, own_solver
+                ).of_users_functions
+            if changes:
                 raise InputError(
                     f"{' or '.join(sorted(study.functions.keys() & job.names))} does not give again what it "
-                    f"gave for row {job.id}: {agreement.of_users_functions[0]}. If it has changed, or a file "
+                    f"gave for row {job.id}: {changes[0]}. If it has changed, or a file "
                     "or a library that it uses, run the study in a new folder"
                 )
         known = {name: text for name, text in self.sources.items() if name in self.recorded}
@@ -77,7 +84,9 @@ class FolderRun:
             job = next((job for job in plan.cells if name in job.names), None)
             if job:
                 requests.append(Request(partial(try_function, name), job, self.study.paths))
-        for _, (name, is_random, sources) in self._ask(requests, 2 * self.study.time_limit):
+        results = (result for _, result in self._ask(requests, 2 * self.study.time_limit))
+        # A trial that is lost shows nothing, and the rows will say why.
+        for name, is_random, sources in (result for result in results if not isinstance(result, Lost)):
             self._admit(sources)
             if records[name].random is None:
                 records[name] = records[name].model_copy(update={"random": is_random})

@@ -28,7 +28,7 @@ from lpmdp.validation.certificates.proof.verifier import prove_certificate
 from lpmdp.validation.learning.report import LearningReport
 from lpmdp.validation.studies.agreement import Agreement, is_earlier
 from lpmdp.validation.studies.builder import JobBuilder
-from lpmdp.validation.studies.code import check_unchanged
+from lpmdp.validation.studies.code import CODE, altered_copies, check_unchanged
 from lpmdp.validation.studies.consistency import mislabelled
 from lpmdp.validation.studies.functions import loaded_sources, matched
 from lpmdp.validation.studies.inputs import stored_paths
@@ -122,6 +122,7 @@ def replay(folder: str | Path, row_id: str, functions: Functions = ()) -> Certif
     with one_thread():
         result = builder.learning(job) if job.kind == "learning" else builder.certificate(job)
         fresh = recompute(builder, job)
+    check_unchanged(code, fresh.finished.sources or {})
     finding = _finding(stored, fresh, run)
     if stored.retry_above is None and finding.outcome != PROVED:
         message = f"row {job.id} differs from the stored one: {finding.enclosure}"
@@ -136,7 +137,10 @@ def _chosen(tables: dict[str, pd.DataFrame], impossible: pd.Series, rows: int | 
         return ids
     chosen = [*as_generator(seed).choice(ids, count, replace=False).tolist(), *impossible.index[:_LISTED]]
     for table in tables.values():
-        chosen += table["id"][table["violated"].fillna(False).to_numpy(bool)][:_LISTED].tolist()
+        # A violation could hide in a row that is marked as failed or undecided.
+        is_undecided = (table.select_dtypes(exclude="number") == "undecided").any(axis=1)
+        for marked in table["violated"].fillna(False), table["failure"].notna(), is_undecided:
+            chosen += table["id"][marked.to_numpy(bool)][:_LISTED].tolist()
         for name in (name for name in table if name.endswith("_share") and table[name].notna().any()):
             chosen.append(table["id"][table[name].idxmax()])
     return list(dict.fromkeys(chosen))
@@ -208,6 +212,10 @@ def verify_study(
     findings += [Finding(f"row {name} has a job", REFUTED, "") for name, one in found.items() if not one][
         :_LISTED
     ]
+    findings += [
+        Finding(f"{CODE}/{name} is the file that ran", REFUTED, "it is missing, or has another hash")
+        for name in altered_copies(code, folder)
+    ]
     if passing:
         advice = f"{passing:,} failed for a reason that resuming may cure, and cannot be checked"
         findings.append(Finding("every row has a result", INCONCLUSIVE, advice))
@@ -239,7 +247,9 @@ def verify_study(
             counts,
         )
     )
-    sample = " They are a sample, with the tightest and the violated rows; `--all` takes every row."
+    sample = (
+        " They are a sample, with the tightest, violated, undecided and failed rows; `--all` takes every row."
+    )
     total = sum(map(len, tables.values()))
     text = (
         f"This recomputed {outcomes.total():,} of the {total:,} rows, with "

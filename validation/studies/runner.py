@@ -14,7 +14,7 @@ from lpmdp.validation.studies.extension import check_extends
 from lpmdp.validation.studies.folder_run import FolderRun
 from lpmdp.validation.studies.functions import loaded_sources, matched
 from lpmdp.validation.studies.plan import Job, Plan
-from lpmdp.validation.studies.store import DATABASE, StudyRun, check_report_files, open_store
+from lpmdp.validation.studies.store import DATABASE, StudyRun, check_report_files, open_store, remove_report
 from lpmdp.validation.studies.study_file import Study, read_study
 from lpmdp.validation.studies.work import (
     Request,
@@ -64,22 +64,13 @@ def _check_cells(pool: Pool, study: Study, plan: Plan) -> None:
         pass
 
 
-def _with_known_randomness(study: Study, last: Study) -> Study:
+def _with_known_functions(study: Study, last: Study) -> Study:
     """What a folder has found of a function stands, since the plan of its rows follows from it."""
     records = {
-        name: record.model_copy(update={"random": last.functions.get(name, record).random})
+        name: last.functions.get(name, record).model_copy(update={"function": record.function})
         for name, record in study.functions.items()
     }
     return study.model_copy(update={"functions": records})
-
-
-def _with_known_program(study: Study, last: StudyRun | None) -> Study:
-    """A folder keeps the approximate linear program that its rows solved."""
-    problem = study.problem
-    if not problem or problem.program or "programs" not in (problem.also or ()):
-        return study
-    known = last and last.study.problem and last.study.problem.program
-    return study.model_copy(update={"problem": problem.model_copy(update={"program": known or "states"})})
 
 
 def run_jobs(
@@ -96,10 +87,14 @@ def run_jobs(
     if time_limit is not None:
         study = study.model_copy(update={"time_limit": as_positive("time_limit", time_limit)})
     study = inputs.with_files(study, out, last.files if (last := _last_run(out)) else {})
-    study = _with_known_randomness(study, last.study) if last else study
-    study = _with_known_program(study, last)
+    study = _with_known_functions(study, last.study) if last else study
+    # A folder keeps the approximate linear program that its rows solved.
+    study = study.with_default_program(
+        (last and last.study.problem and last.study.problem.program) or "states"
+    )
     plan, sources = Plan(study), loaded_sources(study.functions, functions)
-    check_report_files(out, study, {job.kind for job in plan.cells})
+    kinds = {job.kind for job in plan.cells}
+    check_report_files(out, study, kinds)
     with study_pool(study, workers) as pool:
         _check_cells(pool, study, plan)
         digests = {name: inputs.digest_of(Path(path)) for name, path in study.paths.items()}
@@ -119,6 +114,7 @@ def run_jobs(
             run.try_functions(plan)
             plan = Plan(run.study) if study.functions else plan
             store.begin(run.study, digests)
+            remove_report(out, kinds)  # it would contradict the record if this run were stopped
             done = store.count(study.time_limit)
 
             def advance(count: int) -> None:

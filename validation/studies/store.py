@@ -233,8 +233,8 @@ def study_json(study: Study) -> str:
     return study.model_dump_json(exclude_none=True)
 
 
-def check_report_files(folder: Path, study: Study, kinds: Collection[str]) -> None:
-    """Refuse a folder in which the report would replace a file of the user's."""
+def _report_files(kinds: Collection[str]) -> dict[str, str]:
+    """The name of each file of a report, and a pattern for how it begins."""
     tables = ["results", *[kind for kind in KINDS if kind in kinds][1:]]
     beginnings = {f"{name}.csv": r"id,[^\n]*,violated,failure" for name in tables} | {
         "report.html": r".*<title>lpmdp study report",
@@ -242,9 +242,20 @@ def check_report_files(folder: Path, study: Study, kinds: Collection[str]) -> No
     }
     if "certificate" in kinds:
         beginnings["verdicts.tex"] = r"\\begin\{tabular\}.*bound & solver & rows"
-    check_own_files(folder, beginnings)
+    return beginnings
+
+
+def check_report_files(folder: Path, study: Study, kinds: Collection[str]) -> None:
+    """Refuse a folder in which the report would replace a file of the user's."""
+    check_own_files(folder, beginnings := _report_files(kinds))
     for name in beginnings if folder.is_dir() else ():
         check_output(folder / name, study.paths.values())
+
+
+def remove_report(folder: Path, kinds: Collection[str]) -> None:
+    """Delete the files that `check_report_files` has found to be a report's."""
+    for name in _report_files(kinds):
+        (folder / name).unlink(missing_ok=True)
 
 
 @contextmanager

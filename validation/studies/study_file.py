@@ -176,6 +176,12 @@ class Study(_StudyTable):
         """The user's own claims."""
         return self.problem.claims if self.problem else []
 
+    def with_default_program(self, program: str) -> Study:
+        """The same study with this approximate linear program, if it runs one and does not say which."""
+        if not self.problem or self.problem.program or "programs" not in (self.problem.also or ()):
+            return self
+        return self.model_copy(update={"problem": self.problem.model_copy(update={"program": program})})
+
     def is_random(self, spec: str | None, built_in: Mapping[str, Function]) -> bool:
         """Whether what a spec names draws random numbers."""
         record = self.functions.get(spec or "")
@@ -266,10 +272,8 @@ def _validated(given: dict[str, Any], name: object) -> Study:
 
 def stored_study(text: str, files: Mapping[str, str]) -> Study:
     """A study as `study_json` wrote it. It has the records of its functions, but not their code."""
-    stored = json.loads(text)
-    if "programs" in stored.get("problem", {}).get("also", ()):
-        stored["problem"].setdefault("program", "pairs")  # the only one before version 3
-    return _validated({**stored, "paths": {name: name for name in files}}, "the study")
+    study = _validated({**json.loads(text), "paths": {name: name for name in files}}, "the study")
+    return study.with_default_program("pairs")  # the only one before version 3
 
 
 def read_study(source: str | Path | Mapping[str, Any] | Study, functions: Functions = ()) -> Study:

@@ -5,7 +5,6 @@ that itself, since compiled code may keep all its threads waiting.
 """
 
 import os
-import signal
 import sys
 from contextlib import suppress
 
@@ -13,16 +12,17 @@ import psutil
 
 
 def end_with_descendants(worker: psutil.Process) -> None:
-    """The tree has children that left the worker's process group, and the group has the orphans."""
+    """The tree has children that left the worker's session, and the session has the orphans."""
     family = [worker]
     with suppress(psutil.Error):
         family += worker.children(recursive=True)
+    for pid in psutil.pids() if sys.platform != "win32" else ():
+        with suppress(OSError, psutil.Error):
+            if os.getsid(pid) == worker.pid:
+                family.append(psutil.Process(pid))
     for process in family:
         with suppress(psutil.Error):
             process.kill()
-    if sys.platform != "win32":
-        with suppress(OSError):
-            os.killpg(worker.pid, signal.SIGKILL)
 
 
 if __name__ == "__main__":

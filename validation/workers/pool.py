@@ -31,6 +31,7 @@ class Lost(NamedTuple):
     timed_out: bool
 
 
+_EXIT_SECONDS = 2.0
 _IDLE: deque[Worker] = deque()  # starting a worker takes a second, so they serve one pool after another
 
 
@@ -73,14 +74,16 @@ class Pool:
 
     def close(self) -> None:
         """Let the workers go."""
-        while self._free:
-            worker = self._free.pop()
+        workers, self._free = self._free, []
+        for worker in workers:
             if self.reusable:
                 worker.has_work = False
                 worker.send(SET_WORK, (os.path.abspath(os.sep), sys.path, environment(), None))
                 _IDLE.append(worker)
             else:
-                worker.stop()
+                worker.dismiss()
+        for worker in () if self.reusable else workers:
+            worker.stop(_EXIT_SECONDS)
 
     def _worker(self, inbox: queue.SimpleQueue[Any]) -> Worker:
         """One that waits, or a new one. An idle worker may have ended meanwhile."""

@@ -49,5 +49,5 @@ def serve() -> None:
                 reply = RAISED, _raised(error)
             pickle.dump(reply, outgoing)
             outgoing.flush()
-    finally:
-        os._exit(0)
+    except EOFError, OSError, pickle.UnpicklingError:
+        idle.cancel()

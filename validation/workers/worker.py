@@ -76,9 +76,16 @@ class Worker:
             pickle.dump((kind, pickle.dumps(content)), self.process.stdin)
             self.process.stdin.flush()
 
-    def stop(self) -> str:
+    def dismiss(self) -> None:
+        """Let it exit by itself, so that libraries remove their temporary files and shared memory."""
+        assert self.process.stdin
+        with suppress(OSError):
+            self.process.stdin.close()
+
+    def stop(self, patience: float = 0.0) -> str:
         """End the process and its children, and say how it had ended if it had."""
         assert self.process.stdin
+        self._burial.join(patience)
         if self.process.returncode is None:
             guard.end_with_descendants(self._handle)
         self._burial.join()

@@ -63,7 +63,7 @@ def test_copies_for_each_action_are_not_mistaken_for_each_other():
     """The blocks have the same pattern, and only the first two have the same entries and weights."""
     rng = np.random.default_rng(0)
     block, target, weights = rng.random((30, 4)), rng.random(120), np.r_[np.ones(90), rng.random(30)]
-    matrix = sparse.block_diag([block, block, block**2, block**2], format="csr")
+    matrix = sparse.block_diag([sparse.csr_array(block), block, block**2, block**2], format="csr")
     expected = np.linalg.lstsq(np.sqrt(weights)[:, None] * matrix.toarray(), np.sqrt(weights) * target)[0]
     assert project(target, matrix, 2, weights).theta == pytest.approx(expected, rel=1e-9)
 

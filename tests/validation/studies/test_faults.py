@@ -17,6 +17,7 @@ from lpmdp._arguments import limits
 from lpmdp.io.formats.writing import write_text
 from lpmdp.solvers import exact_program
 from lpmdp.solvers.conic.size import check_program_size
+from lpmdp.solvers.programs import approximate
 from lpmdp.validation import certify, read_results, run_study, verify
 from lpmdp.validation.studies.runner import run_jobs
 
@@ -31,6 +32,7 @@ import threadpoolctl
 def start_children():
     command = [sys.executable, "-c", "import time; time.sleep(600)"]
     pids = [os.getpid(), subprocess.Popen(command).pid, os.fork() or time.sleep(600)]
+    pids.append(subprocess.Popen(command, process_group=0).pid)
     if Path(os.environ["MOOD"]).read_text().startswith("hang"):
         pids.append(subprocess.Popen(command, start_new_session=True).pid)
     with open(os.environ["MOOD"] + ".pids", "a") as file:
@@ -385,21 +387,17 @@ def test_an_absurd_integer_in_a_study(lpmdp, line):
 
 
 def test_a_method_that_is_too_large_is_a_row(lpmdp, monkeypatch):
-    """Without a constant feature the program is infeasible, which only CVXPY can say."""
+    def compared():
+        result = lpmdp(
+            "compare", "garnet:5000,2,5", "--features", "gaussian:2", "--p", 2, "--max-iterations", 3
+        )
+        assert result.status == 0
+        return " ".join(result.out.split())
+
     monkeypatch.setattr(limits, "memory_size", lambda: 2e8)
-    result = lpmdp(
-        "compare",
-        "garnet:5000,2,5",
-        "--features",
-        "gaussian:2",
-        "--p",
-        2,
-        "--max-iterations",
-        3,
-        "--temperature",
-        0,
-    )
-    assert result.status == 0 and "approximate LP too large" in " ".join(result.out.split())
+    assert "approximate LP infeasible" in compared()
+    monkeypatch.setattr(approximate, "_CVXPY_ENTRIES", 10**9)
+    assert "approximate LP too large" in compared()
 
 
 def test_a_program_is_judged_by_how_its_model_fills_in(monkeypatch):

@@ -15,7 +15,8 @@ from lpmdp.validation.certificates.proof.outcomes import Finding
 from lpmdp.validation.studies import recheck
 from lpmdp.validation.studies.builder import JobBuilder
 from lpmdp.validation.studies.plan import Plan
-from lpmdp.validation.studies.store import StudyRun
+from lpmdp.validation.studies.runner import run_jobs
+from lpmdp.validation.studies.store import StudyRun, open_store
 from lpmdp.validation.studies.study_file import read_study
 from tests.stored_files import STORED
 
@@ -190,6 +191,9 @@ def test_an_edited_summary_is_refuted(copy, name, old, new, claim):
         ("sup_residual = residual / 2", "residual is above sup_residual"),
         ("claim1_share = 0.5", "share of claim1 does not fit"),
         ("start_loss = 1e9, greedy_loss = 1e9, claim1_share = NULL", "claim1 holds with a share above 1"),
+        ("claim1 = 'premise_unmet', claim1_share = NULL", "the premise of claim1 is met"),
+        ("residual_bound_share = NULL", "residual_bound has no share"),
+        ("failure = 'ValueError: x'", "it failed, and yet has figures"),
         ("residual_constant = 2 * residual_constant", "share of residual_bound does not fit"),
     ],
 )
@@ -288,3 +292,22 @@ def test_two_files_of_one_name_are_refused(tmp_path):
         examples.forest().save(tmp_path / name / "m.npz")
     with pytest.raises(InputError, match="relative paths"):
         run_study(on_file([tmp_path / name / "m.npz" for name in "ab"]), tmp_path / "out")
+
+
+def test_a_report_does_not_outlive_the_record_that_it_describes(copy):
+    def stop(done, total):
+        if done > len(before):
+            raise KeyboardInterrupt
+
+    before = read_results(copy)
+    with open_store(copy) as store:
+        study = store.last_run().study
+    with pytest.raises(KeyboardInterrupt):
+        run_jobs(study.model_copy(update={"instances": study.instances + 5}), copy, 1, progress=stop)
+    assert unproved(proof := verify(copy, 1, workers=1)) == ["the folder has the study's rows"]
+    assert proof.outcome == "inconclusive"
+
+
+def test_a_table_that_the_record_lacks_is_refuted(copy):
+    shutil.copy(Path(copy, "results.csv"), Path(copy, "paper.csv"))
+    assert unproved(verify(copy, 1, workers=1)) == ["paper.csv agrees with the record"]

@@ -1,5 +1,6 @@
 """A folder never mixes rows from two versions of a user's function, and never refuses the same version."""
 
+import importlib
 import shutil
 import sys
 from pathlib import Path
@@ -36,7 +37,7 @@ def batch(lpmdp, monkeypatch):
         write({"study.toml": STUDY.format(instances)})
         loaded = [word for file in files or ["m.py"] for word in ("--with", file)]
         result = lpmdp("batch", "study.toml", "--out", "out", "--workers", 1, *loaded)
-        for name in "helper", "pk", "pk.sub":
+        for name in "m", "other", "helper", "pk", "pk.sub", "pk.m":
             sys.modules.pop(name, None)
         return result
 
@@ -78,6 +79,8 @@ def test_a_file_that_only_a_later_row_imports_is_known_too(batch, lpmdp):
     assert lpmdp("batch", "wide.toml", "--out", "out", "--with", "m.py").status == 0
     write({"helper.py": "x = 0"})
     assert "helper.py has changed" in lpmdp("verify", "out", "--with", "m.py").err
+    row = read_results("out").query("p == 4")["id"].item()
+    assert "helper.py has changed" in lpmdp("replay", "out", row, "--with", "m.py").err
 
 
 def test_an_edited_data_file_is_seen_in_what_the_function_returns(batch):
@@ -156,3 +159,87 @@ def test_a_folder_of_version_2_with_users_code_verifies_and_extends(batch):
     assert verify("out", functions=solver, workers=1).outcome == "proved"
     write({"m.py": code + "# a remark\n"})
     assert "m.py has changed" in batch(4).err
+
+
+@pytest.fixture
+def imported(batch):
+    """Import m.py as a new Python would, and run a study of its solver."""
+    sys.path.insert(0, str(Path.cwd()))
+
+    def run(instances, before=lambda: None):
+        write({"study.toml": STUDY.format(instances)})
+        importlib.invalidate_caches()
+        try:
+            solver = importlib.import_module("m").mine
+            before()
+            return run_study("study.toml", "out", workers=1, functions=[solver])
+        finally:
+            for name in "m", "helper":
+                sys.modules.pop(name, None)
+
+    return run
+
+
+def test_from_python_a_module_that_gives_only_a_constant_is_known(imported):
+    write({"m.py": SOLVER.format("from helper import BIG", "return [1, 1]"), "helper.py": "BIG = 1"})
+    imported(1)
+    assert Path("out/inputs/code/helper.py").read_text() == "BIG = 1"
+    write({"helper.py": "BIG = 1000"})
+    with pytest.raises(InputError, match=r"helper\.py has changed"):
+        imported(2)
+
+
+def test_a_file_that_was_saved_after_its_import_is_not_taken_for_the_code(imported):
+    write({"m.py": SOLVER.format("", "return [1, 1]")})
+    with pytest.raises(InputError, match="reload it"):
+        imported(1, lambda: write({"m.py": SOLVER.format("", "return [1, 2]")}))
+
+
+def test_a_module_that_another_file_loaded_first_is_known(batch):
+    write({"other.py": "import helper", "m.py": SOLVER.format("from helper import C", "return [1, 1]")})
+    write({"helper.py": "C = 1"})
+    assert batch(1, "other.py", "m.py").status == 0 and Path("out/inputs/code/helper.py").is_file()
+
+
+def test_a_renamed_file_serves_only_if_it_is_unchanged(batch):
+    text = SOLVER.format("", "return [1, 1 if problem.mdp.n_states < 9 else 11]")
+    write({"m.py": text, "other.py": text.replace("11", "111")})
+    assert batch(1).status == 0 and "come from m.py" in batch(2, "other.py").err
+    write({"other.py": text})
+    assert batch(2, "other.py").status == 0
+
+
+def test_a_file_in_a_package_runs_from_the_folders_copy(batch):
+    files = {"pk/__init__.py": "from . import sub", "pk/sub.py": "C = 2"}
+    head = "import functools\nfrom .sub import C\n@functools.cache\ndef step(): return C"
+    write(files | {"pk/m.py": SOLVER.format(head, "return [step(), 1]")})
+    assert batch(1, "pk/m.py").status == 0
+    shutil.rmtree("pk")
+    assert batch(2, "out/inputs/code/pk/m.py").status == 0 and read_results("out")["failure"].isna().all()
+
+
+def test_a_file_with_the_name_of_a_library_is_still_run(batch):
+    head = "import dataclasses\n@dataclasses.dataclass\nclass Step:\n    size: 'float' = 1"
+    write({"random.py": SOLVER.format(head, "return [Step().size, 1]")})
+    assert batch(1, "random.py").status == 0 and hasattr(sys.modules["random"], "shuffle")
+
+
+def test_a_function_that_now_crashes_on_its_stored_rows_is_refused(batch):
+    write({"m.py": SOLVER.format("import os", "return os._exit(1) if Path('crash').exists() else [1, 1]")})
+    assert batch(1).status == 0
+    write({"crash": ""})
+    assert "does not give again" in batch(2).err
+
+
+def test_verify_reads_the_copy_that_a_referee_reads(batch, lpmdp):
+    write({"m.py": SOLVER.format("", "return [1, 1]")})
+    assert batch(1).status == 0
+    write({"out/inputs/code/m.py": "# something nicer"})
+    result = lpmdp("verify", "out", "--with", "m.py", "--workers", 1, "--json")
+    assert result.status == 1 and "is the file that ran" in result.out
+
+
+def test_a_worker_that_has_finished_runs_its_exit_handlers(batch):
+    body = "atexit.register(Path('tidied').resolve().touch)\n    return [1, 1]"
+    write({"m.py": SOLVER.format("import atexit", body)})
+    assert batch(1).status == 0 and Path("tidied").exists()

@@ -14,6 +14,7 @@ import pandas as pd
 from lpmdp.io.formats.writing import writing
 from lpmdp.validation.output.display import Table
 from lpmdp.validation.output.strict_json import plain
+from lpmdp.validation.studies.plan import KINDS
 from lpmdp.validation.studies.store import StudyRun, study_json
 from lpmdp.validation.studies.study_file import stored_study
 
@@ -85,6 +86,9 @@ def changed_exports(
 ) -> Iterator[tuple[str, str]]:
     """Each CSV and JSON file that the folder has, and the first way in which it differs from the record."""
     kinds = {name: kind for kind, name in csv_names(tables).items()}
+    for name in (f"{kind}.csv" for kind in KINDS if kind not in tables):
+        if (folder / name).is_file() and (folder / name).read_bytes().startswith(b"id,"):
+            yield name, "the record has no such rows"
     for name in (name for name in (*kinds, "results.json") if (folder / name).is_file()):
         try:
             if name in kinds:
