@@ -27,7 +27,7 @@ from lpmdp._arguments.limits import check_size
 from lpmdp._bellman.backups import backup, state_values
 from lpmdp._bellman.precise_backups import precise_residual
 from lpmdp._numerics.intervals import Interval
-from lpmdp._numerics.matrices import EPS, is_sparse, sup
+from lpmdp._numerics.matrices import EPS, is_sparse, row_chunks, sup
 from lpmdp._numerics.norms import norm, row_scale
 from lpmdp._numerics.span import Span
 from lpmdp._numerics.twofold import Twofold, precise_product
@@ -40,16 +40,22 @@ _NORM_ROUNDING = 64 * EPS
 
 def _one_step_ahead(mdp: MDP, state_features: Matrix) -> Matrix:
     """discount * P @ state_features, which is sparse if they are."""
+    magnitudes, width = abs(state_features), state_features.shape[1]
+
+    def of_rows(moves: Matrix) -> Matrix:
+        ahead, sizes = moves @ state_features, moves @ magnitudes
+        # What is left of terms that cancel is rounding, and would pass for a feature once it is scaled.
+        return mdp.discount * ahead * (abs(ahead) > 8 * EPS * sizes)
+
     if is_sparse(state_features):
         widths = (mdp.successors != 0) @ np.diff(state_features.indptr).astype(float)
-        check_size(
-            "transitions", np.minimum(widths, state_features.shape[1]).sum(), "the features one step ahead"
-        )
-    else:
-        check_size("array entries", mdp.n_pairs * state_features.shape[1], "the features one step ahead")
-    ahead, sizes = mdp.successors @ state_features, mdp.successors @ abs(state_features)
-    # What is left of terms that cancel is rounding, and would pass for a feature once its column is scaled.
-    return mdp.discount * ahead * (abs(ahead) > 8 * EPS * sizes)
+        check_size("transitions", np.minimum(widths, width).sum(), "the features one step ahead")
+        return of_rows(mdp.successors)
+    check_size("array entries", mdp.n_pairs * width, "the features one step ahead")
+    features = np.empty((mdp.n_pairs, width))
+    for rows in row_chunks(features):
+        features[rows] = of_rows(mdp.successors[rows])
+    return frozen(features)
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)

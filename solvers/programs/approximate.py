@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from lpmdp._arguments.checks import as_choice, as_distribution, require
 from lpmdp._bellman.backups import reduce_actions, state_values
-from lpmdp._bellman.scales import best_rewards, is_coarse
+from lpmdp._bellman.scales import best_rewards, reward_resolution
 from lpmdp._frames import by_state
 from lpmdp._numerics.matrices import EPS
 from lpmdp._numerics.rank import NEARLY_DEPENDENT
@@ -76,11 +76,11 @@ def _weights(problem: Problem, relevance: ArrayLike | None) -> Array:
     return shares if on_states else (shares / mdp.action_counts)[mdp.pair_states]
 
 
-def _origin(problem: Problem, basis: Basis) -> Array:
+def _origin(problem: Problem, basis: Basis, resolution: float) -> Array:
     """0, or the values of an offset in the rewards whose rounding would hide their differences."""
     mdp = problem.mdp
     level = mdp.horizon * float(np.median(best_rewards(mdp)))
-    if basis.constant is None or not is_coarse(mdp, problem.temperature, mdp.horizon * EPS * abs(level)):
+    if basis.constant is None or mdp.horizon * EPS * abs(level) <= 1e-8 * resolution:
         return np.zeros(problem.n_features)
     return level * basis.constant
 
@@ -181,8 +181,9 @@ def approximate_program(
     if method == "auto":
         method = "newton" if problem.n_features > _FEW_FEATURES else "highs"
         method = "cvxpy" if mdp.successors.nnz + features.size <= _CVXPY_ENTRIES else method
-    basis = Basis(features, weights)
-    program = (OnStates if on_states else OnPairs)(problem, weights, _origin(problem, basis))
+    basis, resolution = Basis(features, weights), reward_resolution(mdp, problem.temperature) or 1.0
+    statement = OnStates if on_states else OnPairs
+    program = statement(problem, weights, _origin(problem, basis, resolution), resolution)
     try:
         (change, at, violation), lower = _solved(program, basis, method)
     except InfeasibleError as cause:
@@ -209,7 +210,7 @@ def approximate_program(
 
     theta = program.origin + change
     if program.origin.any():  # theta has been rounded
-        at = (OnStates if on_states else OnPairs)(problem, weights, theta).at(0 * theta)
+        at = statement(problem, weights, theta, resolution).at(0 * theta)
     q = problem.q(theta)
     v = features @ theta if on_states else state_values(mdp, q, problem.temperature)
     figures = program.level + objective, max(float(at.excess.max()), 0.0), gap

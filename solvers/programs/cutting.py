@@ -69,9 +69,10 @@ class CuttingPlanes:
         return np.union1d(rows, self.heavy[_worst_of_each_run(excess[self.heavy], self.count)])
 
     def beyond_rounding(self, theta: Array, at: Excesses) -> Array:
-        """The excess less its rounding. That takes a pass over the features, which a large excess spares."""
+        """The excess less its rounding. That takes a pass over the features, so only if it matters."""
         most_rounding = 64 * EPS * (self.largest_features @ np.abs(theta) + self.largest_reward)
-        if at.excess.max() > 1e3 * most_rounding:
+        largest = at.excess.max()
+        if largest > 1e3 * most_rounding or self.program.mdp.horizon * largest <= self.allowed(at):
             return at.excess
         return at.excess - self.program.rounding(theta, at.policy)
 

@@ -16,7 +16,6 @@ from scipy.special import entr
 
 from lpmdp._bellman.backups import backup, policy_average, policy_values, reduce_actions, values_and_policy
 from lpmdp._bellman.precise_backups import local_model, precise_backup
-from lpmdp._bellman.scales import reward_resolution
 from lpmdp._numerics.matrices import EPS, product_sizes, take_rows
 from lpmdp._numerics.twofold import precise_product
 from lpmdp.mdp import with_rewards
@@ -37,13 +36,14 @@ class Excesses(NamedTuple):
 class Program(ABC):
     """A program in theta less an `origin`, whose large parts have cancelled in the rewards of `mdp`.
 
-    `level` is the objective at the origin.
+    `level` is the objective at the origin, and `resolution` the finest difference between rewards.
     """
 
-    def __init__(self, problem: Problem, features: Matrix, weights: Array, origin: Array) -> None:
-        self.mdp, self.temperature = problem.mdp, problem.temperature
+    def __init__(
+        self, problem: Problem, features: Matrix, weights: Array, origin: Array, resolution: float
+    ) -> None:
+        self.mdp, self.temperature, self.resolution = problem.mdp, problem.temperature, resolution
         self.features, self.weights, self.origin, self.level = features, weights, origin, 0.0
-        self.resolution = reward_resolution(self.mdp, self.temperature) or 1.0
 
     @abstractmethod
     def at(self, theta: Array) -> Excesses:
@@ -70,8 +70,8 @@ class Program(ABC):
 class OnStates(Program):
     """One constraint for each state."""
 
-    def __init__(self, problem: Problem, weights: Array, origin: Array) -> None:
-        super().__init__(problem, problem.state_features, weights, origin)
+    def __init__(self, problem: Problem, weights: Array, origin: Array, resolution: float) -> None:
+        super().__init__(problem, problem.state_features, weights, origin, resolution)
         if origin.any():
             values = precise_product(self.features, origin)
             rewards = precise_backup(self.mdp, values) - values[self.mdp.pair_states]
@@ -105,8 +105,8 @@ class OnStates(Program):
 class OnPairs(Program):
     """One constraint for each pair. `advantage` is the origin's Q less its largest entry in each state."""
 
-    def __init__(self, problem: Problem, weights: Array, origin: Array) -> None:
-        super().__init__(problem, problem.features, weights, origin)
+    def __init__(self, problem: Problem, weights: Array, origin: Array, resolution: float) -> None:
+        super().__init__(problem, problem.features, weights, origin, resolution)
         self.advantage: Array = np.zeros(self.mdp.n_pairs)
         if origin.any() or problem.offset is not None:
             q = problem.precise_q(origin)
