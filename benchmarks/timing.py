@@ -45,7 +45,7 @@ def seconds_left() -> float:
 
 
 def race(
-    scripts: dict[str, Callable[[], Any]], error: Callable[[Any], float], allowed: float, limit: float = 20.0
+    scripts: dict[str, Callable[[], Any]], error: Callable[[Any], float], allowed: float, limit: float = 60.0
 ) -> tuple[str, float, float]:
     """The name, time and error of the fastest script whose error is allowed, or else of the most accurate."""
     global _deadline

@@ -14,7 +14,7 @@ from lpmdp._arguments.checks import require
 from lpmdp._numerics.matrices import sup
 from lpmdp.errors import InputError, NumericalError
 from lpmdp.solvers.conic.cone_form import ConeForm
-from lpmdp.solvers.conic.solver import ACCURATE, CAUTIOUS, TIGHT, InfeasibleError, Status
+from lpmdp.solvers.conic.solver import ACCURATE, CAUTIOUS, TIGHT, InfeasibleError, Status, run
 
 _ACCURACY = 1e-6
 _SETTINGS = ACCURATE, CAUTIOUS | ACCURATE, TIGHT, CAUTIOUS | TIGHT, dict[str, Any]()
@@ -43,7 +43,9 @@ def _fault(program: Any, status: Status, form: ConeForm) -> str | None:
             return f"constraint {number} was violated by {violation:.3g}"
     value, claimed = float(program.objective.value), float(program.solution.opt_val)
     error = form.error + abs(value - claimed)
-    is_zero = abs(value) + error <= 1e-9 * _value_at_zero(program, min(form.value_size, 1.0))
+    is_zero = abs(value) + error <= 1e-9 * max(
+        _value_at_zero(program, min(form.value_size, 1.0)), form.term_size
+    )
     if not (error <= _ACCURACY * abs(value) or is_zero):
         return f"the objective was {value:.9g}, which may be off by {error:.2g}"
     return None
@@ -54,8 +56,8 @@ def solve_program(program: cp.Problem, accept: Callable[[], bool] | None = None)
 
     `program.solve()` returns a poor answer with only a warning, and keeps the settings of its last call. Here
     the constraints, the objective and the duality gap are recomputed, and must be right to 1e-6. A value
-    below 1e-9 of the objective at 0 counts as 0. The program is tried as it is, and with its constants scaled
-    to 1. That is a check and not a proof, which only `project` gives.
+    below 1e-9 of its terms, or of the objective at 0, counts as 0. The program is tried as it is, and with
+    its constants scaled to 1. That is a check and not a proof, which only `project` gives.
 
     Parameters
     ----------
@@ -94,6 +96,10 @@ def solve_program(program: cp.Problem, accept: Callable[[], bool] | None = None)
         value is None or np.isnan(value.data if sparse.issparse(value) else value).any() for value in data
     ):
         raise InputError("the program holds NaN, or a parameter with no value")
+    if not program.variables():
+        if run(program) is Status.INFEASIBLE:
+            raise InfeasibleError("the program is infeasible")
+        return float(program.value)
     statuses, fault = [], None
     form = ConeForm(program)
     for settings, unit in itertools.product(_SETTINGS, dict.fromkeys([1.0, form.size])):

@@ -16,10 +16,18 @@ from lpmdp.solvers.conic import solver
 
 
 class ConeForm:
-    """`size` is the largest entry of b. `error` estimates how far the last value is from the optimum."""
+    """The form of one program.
+
+    Attributes
+    ----------
+    size, value_size
+        The largest entry of b, and the objective that an x of that size suggests.
+    error, term_size
+        For the last answer, an estimate of how far its value is from the optimum, and the sum of |c x|.
+    """
 
     def __init__(self, program: Any) -> None:
-        self.program, self.error = program, math.inf
+        self.program, self.error, self.term_size = program, math.inf, 0.0
         with warnings.catch_warnings(action="ignore"):  # CVXPY warns of each p-norm, even of an exact one
             self._data, self._chain, self._inverse = program.get_problem_data(cp.CLARABEL, solver_opts={})
         limits = self._data["b"]
@@ -47,7 +55,7 @@ class ConeForm:
             data["P"] = unit / cost_unit * data["P"]
         found = self._chain.solve_via_data(self.program, data, False, False, settings | {"max_threads": 1})
         x, s, z = unit * np.array(found.x), unit * np.array(found.s), cost_unit * np.array(found.z)
-        self.error = self._error(x, s, z)
+        self.error, self.term_size = self._error(x, s, z), float(np.abs(self._data["c"]) @ np.abs(x))
         kept = {name: getattr(found, name) for name in ("status", "solve_time", "iterations")}
         answer = SimpleNamespace(x=x, s=s, z=z, obj_val=unit * cost_unit * found.obj_val, **kept)
         self.program.unpack_results(answer, self._chain, self._inverse)

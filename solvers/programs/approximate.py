@@ -198,15 +198,14 @@ def approximate_program(
     allowed = ACCURACY * objective_size(program, at)
     rounding = noise(program, change)
     gap = max(objective - lower, 0.0) + rounding
-    error = max(abs(objective - lower), mdp.horizon * violation)
-    if not basis.span.is_complete or rounding > allowed:
-        gap = math.inf
-        reason = _CANCELLING if basis.span.is_complete else NEARLY_DEPENDENT
-        message = f"a lower objective may be feasible: {reason}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    elif not error <= allowed:
+    is_provable = basis.span.is_complete and rounding <= allowed
+    error = max(abs(objective - lower) if is_provable else 0.0, mdp.horizon * violation)
+    if not error <= max(allowed, rounding):
         reached = f"its best answer is feasible and optimal to {error:.2g} only"
         raise NumericalError(f"the approximate program could not be solved: {reached}")
+    if not is_provable:
+        gap, reason = math.inf, _CANCELLING if basis.span.is_complete else NEARLY_DEPENDENT
+        warnings.warn(f"a lower objective may be feasible: {reason}", ConvergenceWarning, stacklevel=2)
 
     theta = program.origin + change
     if program.origin.any():  # theta has been rounded

@@ -25,6 +25,10 @@ def _row_scale(features: Matrix, weights: Array) -> Array:
 class Basis:
     """theta = lift @ x. `constant` is the theta whose fit is 1 in every row, if there is one."""
 
+    lift: Matrix
+    ones: Array
+    constant: Array | None
+
     def __init__(self, features: Matrix, weights: Array) -> None:
         # Local features need no large coefficients. Conditioning them for the weights would make them dense.
         is_local = is_sparse(features) and (
@@ -33,6 +37,9 @@ class Basis:
         is_plain = is_local or weights.min() == weights.max()
         scale = np.full(len(weights), len(weights) ** -0.5) if is_plain else _row_scale(features, weights)
         self.span = span = Span(features, scale)
+        if not span.rank:  # one idle coordinate stands for features that are all 0
+            self.lift, self.ones, self.constant = np.zeros((features.shape[1], 1)), np.zeros(1), None
+            return
         self.lift = fastest_form(span.joint_lift)
         self.ones = span.coordinates_of(scale)  # the x whose fit is nearest to 1
         constant = self.theta(self.ones)

@@ -72,21 +72,33 @@ class CutProgram:
     def _slacks(self) -> Array:
         return np.asarray(-(self._slopes @ self.x + self._values))
 
-    def _run(self) -> bool:
-        """Solve inside the box. Returns whether the cuts can be met there."""
-        highs, slacks, unit = self._highs, self._slacks(), self._unit
-        rows = np.arange(len(slacks), dtype=np.int32)
-        highs.changeRowsBounds(len(rows), rows, np.full(len(rows), -np.inf), slacks / unit)
-        low, high = np.clip((self._box * _SIDES - self.x) / unit, -_LONGEST_STEP, _LONGEST_STEP)
+    def _status(self, limits: Array, low: Array, high: Array) -> highspy.HighsModelStatus:
+        """Solve for the step in units, with these limits on the cuts and on the step."""
+        highs, rows = self._highs, np.arange(len(limits), dtype=np.int32)
+        highs.changeRowsBounds(len(rows), rows, np.full(len(rows), -np.inf), limits / self._unit)
         highs.changeColsBounds(len(low), self._columns, low, high)
         highs.run()
         if highs.getModelStatus() not in (_Status.kOptimal, _Status.kInfeasible):
             highs.clearSolver()  # the last basis has become too ill-conditioned to start from
             highs.run()
-        status = highs.getModelStatus()
+        return highs.getModelStatus()
+
+    def _run(self) -> bool:
+        """Solve inside the box. Returns whether the cuts can be met there."""
+        low, high = np.clip((self._box * _SIDES - self.x) / self._unit, -_LONGEST_STEP, _LONGEST_STEP)
+        status = self._status(self._slacks(), low, high)
         if status not in (_Status.kOptimal, _Status.kInfeasible):
-            raise NumericalError(f"HiGHS ended with the status '{highs.modelStatusToString(status)}'")
+            raise NumericalError(f"HiGHS ended with the status '{self._highs.modelStatusToString(status)}'")
         return bool(status == _Status.kOptimal)
+
+    def _term_sizes(self) -> Array:
+        return np.asarray(abs(self._slopes) @ np.abs(self.x) + np.abs(self._values))
+
+    def _is_infeasible(self) -> bool:
+        """Whether the cuts cannot be met anywhere, by more than their rounding."""
+        anywhere = np.full(len(self.x), np.inf)
+        limits = self._slacks() + 1e-10 * self._term_sizes()
+        return bool(self._status(limits, -anywhere, anywhere) == _Status.kInfeasible)
 
     def widen(self) -> bool:
         """Allow a longer step, or else a wider box. Returns False once neither can grow."""
@@ -99,7 +111,7 @@ class CutProgram:
         """Move `x` to the least cost."""
         self._unit = max(-float(self._slacks().min()), 1e-3 * self._unit)
         while not self._run():
-            if not self.widen():
+            if self._is_infeasible() or not self.widen():
                 raise InfeasibleError("no theta meets the constraints")
         solution = self._highs.getSolution()
         step = np.array(solution.col_value)
@@ -126,7 +138,7 @@ class CutProgram:
         What they leave of the cost is charged over ten times the size of x.
         """
         slacks = self._slacks()
-        slacks += 4 * EPS * (abs(self._slopes) @ np.abs(self.x) + np.abs(self._values))
+        slacks += 4 * EPS * self._term_sizes()
         gaps = [
             multipliers @ slacks + np.abs(self._imbalance(multipliers)) @ reach(self.x)
             for multipliers in (self.multipliers, self._balanced_multipliers())

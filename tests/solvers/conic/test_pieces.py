@@ -110,3 +110,9 @@ def test_a_quadratic_and_its_multiplier_are_scaled_back(size):
     program = cp.Problem(cp.Minimize(cp.sum_squares(x)), [floor := cp.sum(x) >= 2 * size])
     assert s.solve_program(program) == pytest.approx(2 * size**2, rel=1e-6, abs=0)
     assert [*x.value, floor.dual_value] == pytest.approx([size, size, 2 * size], rel=1e-4, abs=0)
+
+
+def test_a_value_that_cancels_and_a_program_with_no_variable():
+    x, floors = cp.Variable(4), 1e9 * np.array([1, -1, 2, -2])
+    assert abs(s.solve_program(cp.Problem(cp.Minimize(cp.sum(x)), [x >= floors]))) < 1e-9 * 6e9
+    assert s.solve_program(cp.Problem(cp.Minimize(cp.Constant(3)))) == 3

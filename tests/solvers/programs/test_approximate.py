@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import linprog
 
-from lpmdp import ConvergenceWarning, InputError, NumericalError, Problem, examples, features
+from lpmdp import MDP, ConvergenceWarning, InputError, NumericalError, Problem, examples, features
 from lpmdp._numerics.matrices import dense
 from lpmdp.bellman import state_values
 from lpmdp.solvers import InfeasibleError, approximate_program, solve
@@ -99,6 +99,32 @@ def test_every_method_knows_an_infeasible_program(method, temperature):
     for problem in examples.showcase().replace(temperature=temperature), on_states:
         with pytest.raises(InfeasibleError, match="add a constant"):
             approximate_program(problem, method)
+
+
+@given(st.integers(0, 999), st.sampled_from(METHODS))
+def test_without_a_constant_infeasibility_is_as_scipy_finds_it(seed, method):
+    """The rewards are tiny beside the temperature, which plays no part with one action."""
+    rng = np.random.default_rng(seed)
+    moves, rewards, psi = rng.dirichlet(np.ones(6), 6), rng.normal(size=6), rng.random((6, 2)) + rng.random()
+    problem = Problem.on_states(MDP(moves[:, None], 1e-6 * rewards[:, None], 0.7), psi, 0.1, 2)
+    direct = linprog(psi.mean(axis=0), 0.7 * moves @ psi - psi, -rewards, bounds=(None, None))
+    if direct.success:
+        assert approximate_program(problem, method).objective == pytest.approx(1e-6 * direct.fun, rel=1e-6)
+    else:
+        with pytest.raises(InfeasibleError):
+            approximate_program(problem, method)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_programs_with_one_feasible_point(method):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        mdp = MDP(rng.dirichlet(np.ones(20), (20, 1)), rng.normal(size=(20, 1)), 0.9)
+        q = solve(mdp).refine().v.high
+        fit = approximate_program(Problem(mdp, np.c_[q, rng.normal(size=20)], 0), method)
+        assert fit.theta == pytest.approx([1, 0], abs=1e-6)
+    costs = MDP(np.ones((2, 2, 2)) / 2, -np.ones((2, 2)), 0.9)
+    assert approximate_program(Problem(costs, np.zeros(4), 0), method).objective == 0
 
 
 @pytest.mark.parametrize("relevance", [np.zeros(50), -np.ones(50), np.ones(49), np.full(50, np.nan)])
