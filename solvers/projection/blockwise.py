@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpmdp._numerics.matrices import EPS, scale_rows, sup
+from lpmdp._numerics.matrices import EPS, sup
 from lpmdp._numerics.norms import conjugate, group_norms, norm, subgradient
 from lpmdp._numerics.span import Block, Span
 from lpmdp.solvers.descent.continuation import stages_from
@@ -111,8 +111,8 @@ class BlockFitter:
         x, is_open = fit.x, 2 < self.p <= SHARPEST and block.starts is None and not fit.is_determined
         if is_open and block.features is not None:
             residual = block.basis @ x - target
-            moves = scale_rows(block.features, self.span.scale[block.rows])
-            x = x + block.least_squares(fit_lower_levels(moves, residual, self.p) - residual)
+            best = fit_lower_levels(block.features, self.span.scale[block.rows], residual, self.p)
+            x = x + block.least_squares(best - residual)
         dual, distance = (
             fit.dual / (norm(fit.dual, conjugate(self.p)) or 1.0),
             norm(block.basis @ x - target, self.p),

@@ -7,7 +7,7 @@ other is kept however small it is: at a large p, a large residual pulls even on 
 import numpy as np
 from scipy import sparse
 
-from lpmdp._numerics.matrices import fastest_form, is_sparse
+from lpmdp._numerics.matrices import fastest_form, is_sparse, row_chunks
 from lpmdp.typing import Array, Indices, Matrix
 
 # A sum stands for an exact 0 if it is below this share of its terms, and no more than the rounding that
@@ -18,7 +18,7 @@ _BATCH = 128  # rows that are eliminated as one dense table
 
 
 class FreeMoves:
-    """The free directions, as the columns of `matrix`.
+    """The free directions, as the columns of `matrix`, which is overwritten.
 
     Attributes
     ----------
@@ -31,7 +31,8 @@ class FreeMoves:
     def __init__(self, matrix: Matrix, rows: Indices) -> None:
         reach = _largest(matrix, axis=1)
         moved = np.flatnonzero(reach > _TINY)
-        self.matrix, self.rows, self.reach = fastest_form(matrix[moved]), rows[moved], reach[moved]
+        self.matrix = fastest_form(matrix if len(moved) == len(rows) else matrix[moved])
+        self.rows, self.reach = rows[moved], reach[moved]
 
     def rescale(self) -> None:
         """Bring each direction's largest entry close to 1, by a power of 2, which rounds nothing."""
@@ -61,16 +62,15 @@ class FreeMoves:
             table = table.toarray() if is_sparse(table) else table
             pivots, mixes = _eliminate(table, least_pivots[free.rows[chosen]] / free.reach[chosen])
             basis = _remaining_directions(free.matrix.shape[1], columns, pivots, mixes)
-            matrix = _without_cancelled(free.matrix @ basis, abs(free.matrix) @ abs(basis))
-            free = FreeMoves(matrix, free.rows)
+            free = FreeMoves(_mixed(free.matrix, basis), free.rows)
         free.rescale()  # only now, since the descent has not seen a direction at its new size
         return free
 
 
 def _largest(matrix: Matrix, axis: int) -> Array:
-    """`abs(matrix).max(axis)`, which for a sparse matrix is several times slower."""
+    """`abs(matrix).max(axis)`, which copies a dense matrix and is several times slower for a sparse one."""
     if not is_sparse(matrix):
-        return np.asarray(np.abs(matrix).max(axis=axis, initial=0.0))
+        return np.asarray(np.maximum(matrix.max(axis, initial=0.0), -matrix.min(axis, initial=0.0)))
     sizes = np.zeros(matrix.shape[1 - axis])
     places = np.repeat(np.arange(len(sizes)), np.diff(matrix.indptr)) if axis else matrix.indices
     np.maximum.at(sizes, places, np.abs(matrix.data))
@@ -82,6 +82,16 @@ def _without_cancelled(sums: Matrix, terms: Matrix) -> Matrix:
     entries = terms.data if is_sparse(terms) else terms
     np.minimum(_CANCELLED * entries, _GATHERED_ROUNDING, out=entries)
     return sums * (abs(sums) > terms)
+
+
+def _mixed(matrix: Matrix, basis: Matrix) -> Matrix:
+    """`matrix @ basis`, in which what cancels is 0."""
+    if is_sparse(matrix):
+        return _without_cancelled(matrix @ basis, abs(matrix) @ abs(basis))
+    mixed, sizes = np.empty((len(matrix), basis.shape[1])), abs(basis)
+    for rows in row_chunks(matrix):
+        mixed[rows] = _without_cancelled(matrix[rows] @ basis, abs(matrix[rows]) @ sizes)
+    return mixed
 
 
 def _eliminate(table: Array, least_pivots: Array) -> tuple[list[int], Array]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lpmdp._numerics.gram import weighted_gram
-from lpmdp._numerics.matrices import EPS, sup
+from lpmdp._numerics.matrices import EPS, scale_rows, sup
 from lpmdp._progress import PROJECTIONS, report
 from lpmdp.errors import NumericalError
 from lpmdp.solvers.descent.continuation import stages
@@ -40,12 +40,12 @@ class _Goal(NamedTuple):
 _ROUGH = _Goal(1e-2, 0.5)
 
 
-def fit_lower_levels(features: Matrix, residual: Array, p: float) -> Array:
-    """The residual of the best fit of a target of size 1, from one whose largest rows are right."""
+def fit_lower_levels(features: Matrix, scale: Array, residual: Array, p: float) -> Array:
+    """The residual of the best fit on the scaled rows, from one of size 1 whose largest rows are right."""
     residual = residual.copy()
     final = _Goal(FAINT, max(1e-5, 1e-9 * p))  # the rounding of the directions can move a row by 1e-9
     last_run = {stage.p: math.inf for stage in stages(p) if stage.p < p}  # the level at which each ran
-    free = FreeMoves(features, np.arange(len(residual)))
+    free = FreeMoves(scale_rows(features, scale), np.arange(len(residual)))
     free.rescale()
     free = _below_top_level(free, residual, p)
     while len(free.rows):
