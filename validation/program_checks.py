@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from lpmdp._alignment import as_pair_vector
-from lpmdp._arguments.checks import require
+from lpmdp._arguments.checks import as_vector, require
 from lpmdp._bellman.precise_backups import precise_values
 from lpmdp._bellman.scales import negligible_error
 from lpmdp._numerics.intervals import Interval
@@ -64,10 +64,10 @@ def check_approximate_program(problem: Problem, fit: UpperFit, optimum: Optimum 
     else:
         fitted, target = fit.v, precise_values(mdp, optimum.q, problem.temperature)
         best_error = _best_sup_error(problem.state_features, target)
-    difference = target - fitted
-    error = float(fit.weights @ np.abs(difference.high))
+    difference, weights = target - fitted, as_vector("fit.weights", fit.weights, len(fitted))
+    error = float(weights @ np.abs(difference.high))
     # The statement is about the program's exact optimum, whose objective is within the gap of this one.
-    radius, rounding = (float(fit.weights @ part) for part in (difference.radius, EPS * np.abs(fitted)))
+    radius, rounding = (float(weights @ part) for part in (difference.radius, EPS * np.abs(fitted)))
     left = Interval(
         max(0.0, error - radius - fit.gap - rounding - 2 * mdp.horizon * fit.violation), error + radius
     )

@@ -87,7 +87,7 @@ def changed_exports(
     """Each CSV and JSON file that the folder has, and the first way in which it differs from the record."""
     kinds = {name: kind for kind, name in csv_names(tables).items()}
     for name in (f"{kind}.csv" for kind in KINDS if kind not in tables):
-        if (folder / name).is_file() and (folder / name).read_bytes().startswith(b"id,"):
+        if (folder / name).is_file() and re.match(rb"id,.*,violated,failure", (folder / name).read_bytes()):
             yield name, "the record has no such rows"
     for name in (name for name in (*kinds, "results.json") if (folder / name).is_file()):
         try:
