@@ -89,6 +89,16 @@ def product_rounding(matrix: Matrix, vector: Array) -> Array:
     return np.asarray((terms + 1) * (EPS / 2) * product_sizes(matrix, vector))
 
 
+def largest_entries(matrix: Matrix, axis: int) -> Array:
+    """`abs(matrix).max(axis)`, which copies a dense matrix and is several times slower for a sparse one."""
+    if not is_sparse(matrix):
+        return np.asarray(np.maximum(matrix.max(axis, initial=0.0), -matrix.min(axis, initial=0.0)))
+    sizes = np.zeros(matrix.shape[1 - axis])
+    places = np.repeat(np.arange(len(sizes)), np.diff(matrix.indptr)) if axis else matrix.indices
+    np.maximum.at(sizes, places, np.abs(matrix.data))
+    return sizes
+
+
 def sup(vector: Array) -> float:
     """The largest absolute entry."""
     return float(np.maximum.reduce(np.abs(vector), axis=None))

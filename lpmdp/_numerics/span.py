@@ -157,8 +157,12 @@ class Span:
 
     def theta_for(self, x: Array) -> Array:
         """The theta with features @ theta = joint_basis @ x, for a span whose rows are all scaled alike."""
-        ends = np.cumsum([block.basis.shape[1] for block in self.blocks])
-        return self.theta(np.split(x * self.scale[0], ends)[:-1])
+        return self.joint_theta(x * self.scale[0])
+
+    def joint_theta(self, x: Array) -> Array:
+        """The shortest theta with scale * (features @ theta) = joint_basis @ x."""
+        ends = np.cumsum([block.basis.shape[1] for block in self.blocks], dtype=int)
+        return self.theta(np.split(x, ends)[:-1])
 
     def coordinates_of(self, vector: Array) -> Array:
         """The x for which joint_basis @ x is closest to a vector."""

@@ -85,16 +85,18 @@ def _origin(problem: Problem, basis: Basis, resolution: float) -> Array:
     return level * basis.constant
 
 
+def _attempt(program: Program, theta: Array) -> Attempt:
+    at = program.at(theta)
+    return Attempt(theta, at, max(float((at.excess - program.rounding(theta, at.policy)).max()), 0.0))
+
+
 def _made_feasible(planes: CuttingPlanes, theta: Array) -> Attempt:
     """Adding h times the violation to the fit meets every constraint, if the features span the constants."""
     program, constant = planes.program, planes.basis.constant
-    at = program.at(theta)
-    violation = max(float((at.excess - program.rounding(theta, at.policy)).max()), 0.0)
-    if constant is None or not violation:
-        return Attempt(theta, at, violation)
-    theta = theta + program.mdp.horizon * violation * constant
-    at = program.at(theta)
-    return Attempt(theta, at, max(float((at.excess - program.rounding(theta, at.policy)).max()), 0.0))
+    given = _attempt(program, theta)
+    if constant is None or not given.violation:
+        return given
+    return _attempt(program, theta + program.mdp.horizon * given.violation * constant)
 
 
 def _proved(planes: CuttingPlanes, theta: Array, lower: float) -> Attempt | None:

@@ -49,5 +49,4 @@ class Basis:
 
     def theta(self, x: Array) -> Array:
         """The shortest theta with these coordinates."""
-        ends = np.cumsum([block.basis.shape[1] for block in self.span.blocks], dtype=int)
-        return self.span.theta(np.split(x, ends)[:-1])
+        return self.span.joint_theta(x)

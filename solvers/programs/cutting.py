@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lpmdp._bellman.scales import best_rewards
-from lpmdp._numerics.matrices import EPS, dense, product_sizes, sup
+from lpmdp._numerics.matrices import EPS, largest_entries, product_sizes, sup
 from lpmdp._progress import PROGRAMS, report
 from lpmdp.solvers.programs.basis import Basis
 from lpmdp.solvers.programs.relaxation import CutProgram
@@ -54,9 +54,7 @@ class CuttingPlanes:
         self.program, self.basis, mdp = program, basis, program.mdp
         self.largest_reward = sup(mdp.rewards) + program.temperature or 1.0
         features = program.features
-        self.largest_features = dense(
-            np.maximum(dense(features.max(axis=0)), -dense(features.min(axis=0)))
-        ).ravel()
+        self.largest_features = largest_entries(features, axis=0)
         cost = (program.weights @ features) @ basis.lift
         box = 10 * mdp.horizon * (sup(best_rewards(mdp)) + program.temperature or program.resolution)
         self.relaxation = CutProgram(cost, box, 1e12 * mdp.horizon * self.largest_reward)

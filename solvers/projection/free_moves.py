@@ -7,7 +7,7 @@ other is kept however small it is: at a large p, a large residual pulls even on 
 import numpy as np
 from scipy import sparse
 
-from lpmdp._numerics.matrices import fastest_form, is_sparse, row_chunks
+from lpmdp._numerics.matrices import fastest_form, is_sparse, largest_entries, row_chunks
 from lpmdp.typing import Array, Indices, Matrix
 
 # A sum stands for an exact 0 if it is below this share of its terms, and no more than the rounding that
@@ -29,19 +29,19 @@ class FreeMoves:
     """
 
     def __init__(self, matrix: Matrix, rows: Indices) -> None:
-        reach = _largest(matrix, axis=1)
+        reach = largest_entries(matrix, axis=1)
         moved = np.flatnonzero(reach > _TINY)
         self.matrix = fastest_form(matrix if len(moved) == len(rows) else matrix[moved])
         self.rows, self.reach = rows[moved], reach[moved]
 
     def rescale(self) -> None:
         """Bring each direction's largest entry close to 1, by a power of 2, which rounds nothing."""
-        sizes = np.exp2(np.ceil(np.log2(_largest(self.matrix, axis=0) + _TINY)))
+        sizes = np.exp2(np.ceil(np.log2(largest_entries(self.matrix, axis=0) + _TINY)))
         if is_sparse(self.matrix):
             self.matrix.data /= sizes[self.matrix.indices]
         else:
             self.matrix /= sizes
-        self.reach = _largest(self.matrix, axis=1)
+        self.reach = largest_entries(self.matrix, axis=1)
 
     def part(self, chosen: Indices) -> tuple[Matrix, Indices]:
         """Some rows, each divided by its reach, on the columns that they use, and those columns."""
@@ -65,16 +65,6 @@ class FreeMoves:
             free = FreeMoves(_mixed(free.matrix, basis), free.rows)
         free.rescale()  # only now, since the descent has not seen a direction at its new size
         return free
-
-
-def _largest(matrix: Matrix, axis: int) -> Array:
-    """`abs(matrix).max(axis)`, which copies a dense matrix and is several times slower for a sparse one."""
-    if not is_sparse(matrix):
-        return np.asarray(np.maximum(matrix.max(axis, initial=0.0), -matrix.min(axis, initial=0.0)))
-    sizes = np.zeros(matrix.shape[1 - axis])
-    places = np.repeat(np.arange(len(sizes)), np.diff(matrix.indptr)) if axis else matrix.indices
-    np.maximum.at(sizes, places, np.abs(matrix.data))
-    return sizes
 
 
 def _without_cancelled(sums: Matrix, terms: Matrix) -> Matrix:
